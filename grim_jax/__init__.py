@@ -1,0 +1,59 @@
+"""Continual reinforcement learning in JAX. `docs/api.md` lists the public names.
+
+They are imported on first use, so that `grim-jax --help` does not wait for JAX.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from grim_jax import losses
+    from grim_jax.api import Run, load, run
+    from grim_jax.errors import InputError
+    from grim_jax.experiment.config_files import preset
+    from grim_jax.experiment.methods import Method
+    from grim_jax.experiment.states import collect_states
+    from grim_jax.generators.base import Context
+    from grim_jax.generators.gan import GAN
+    from grim_jax.policy import Policy, load_policy
+
+_HOMES = {
+    "GAN": "generators.gan",
+    "Context": "generators.base",
+    "InputError": "errors",
+    "Method": "experiment.methods",
+    "Policy": "policy",
+    "Run": "api",
+    "collect_states": "experiment.states",
+    "load": "api",
+    "load_policy": "policy",
+    "preset": "experiment.config_files",
+    "run": "api",
+}
+
+__all__ = [
+    "GAN",
+    "Context",
+    "InputError",
+    "Method",
+    "Policy",
+    "Run",
+    "collect_states",
+    "load",
+    "load_policy",
+    "losses",
+    "preset",
+    "run",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "losses":
+        return importlib.import_module("grim_jax.losses")
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"grim_jax.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'grim_jax' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

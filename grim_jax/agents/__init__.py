@@ -1,0 +1,1 @@
+"""Teachers, and what they share with the LTM: acting, replay and evaluation."""

@@ -1,0 +1,66 @@
+"""Epsilon-greedy play in a batch of games, keeping score."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from grim_jax.agents.config import TeacherConfig
+from grim_jax.envs.base import Env, TimeStep
+from grim_jax.stage import Mean
+
+
+class Actor(NamedTuple):
+    """Games in progress."""
+
+    env_state: Any
+    timestep: TimeStep
+    score: Array
+    """Each game's unclipped return so far."""
+
+    @property
+    def observation(self) -> Array:
+        return self.timestep.observation
+
+    @property
+    def finished_scores(self) -> Mean:
+        """The mean score of the games that the last step ended."""
+        return Mean.of((self.score * self.timestep.done).sum(), self.timestep.done.sum())
+
+
+def start(env: Env, key: Array, n: int) -> Actor:
+    return Actor(*env.reset(key, n), score=jnp.zeros(n))
+
+
+def act(env: Env, actor: Actor, q: Array, epsilon: ArrayLike, key: Array) -> tuple[Actor, Array]:
+    """Take one step in each game, given its Q-values. Also returns the actions taken."""
+    explore_key, action_key, env_key = jax.random.split(key, 3)
+    n, actions = q.shape
+    explore = jax.random.uniform(explore_key, (n,)) < epsilon
+    action = jnp.where(explore, jax.random.randint(action_key, (n,), 0, actions), q.argmax(-1))
+    env_state, timestep = env.step(actor.env_state, env_key, action)
+    score = jnp.where(timestep.first, 0, actor.score) + timestep.reward
+    return Actor(env_state, timestep, score), action
+
+
+def exploration(config: TeacherConfig, steps: Array) -> Array:
+    """A teacher's epsilon after `steps` steps."""
+    return 1 + (config.final_epsilon - 1) * jnp.minimum(steps / config.epsilon_steps, 1)
+
+
+class Outcome(NamedTuple):
+    """An action and what came of it, as a teacher learns from them."""
+
+    action: Array
+    reward: Array
+    terminal: Array
+    done: Array
+    valid: Array
+    """False for the step that resets a game, whose action is ignored."""
+
+
+def outcome(config: TeacherConfig, action: Array, timestep: TimeStep) -> Outcome:
+    reward = timestep.reward.clip(-1, 1) if config.clip_rewards else timestep.reward
+    return Outcome(action, reward, timestep.terminal, timestep.done, ~timestep.first)

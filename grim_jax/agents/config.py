@@ -1,0 +1,56 @@
+"""The settings of teachers and of evaluation. Defaults are the paper's protocol."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from grim_jax.networks.config import NetworkConfig
+from grim_jax.settings import setting
+
+
+@dataclass(frozen=True)
+class LearnerConfig:
+    """What a teacher and the LTM have in common."""
+
+    steps: int = setting(20_000_000, "Agent steps per task and seed. An Atari step is 4 frames.")
+    window: int = setting(250_000, "Steps per window. The best window's final weights are kept.")
+    envs: int = setting(4, "Games played side by side, per seed.", high=65_536)
+    batch_size: int = setting(32, "States per update.")
+    replay_size: int = setting(200_000, "Steps that the replay holds. PQN has none.")
+    update_period: int = setting(4, "Steps per update. PQN does not use it.")
+    optimiser: Literal["rmsprop", "adam", "radam"] = setting("rmsprop", "The optimiser.")
+    learning_rate: float = setting(2.5e-4, "The learning rate at the start.")
+    schedule: Literal["constant", "linear", "cosine"] = setting(
+        "constant", "How the learning rate falls to 0 over the stage, if it does."
+    )
+    rmsprop_decay: float = setting(0.99, "The decay of RMSProp's mean square.", high=1)
+    rmsprop_eps: float = setting(1e-6, "The constant inside RMSProp's root.")
+    max_gradient_norm: float = setting(10.0, "Longer gradients are scaled down to this norm.")
+    network: NetworkConfig = NetworkConfig()
+
+
+@dataclass(frozen=True)
+class TeacherConfig(LearnerConfig):
+    """The short-term memory, which learns one game by reinforcement."""
+
+    algorithm: Literal["dqn", "pqn"] = setting("dqn", "The paper's DQN, or the faster PQN.")
+    discount: float = setting(0.99, "The discount per step.", low=0, high=1)
+    clip_rewards: bool = setting(True, "Whether to learn from rewards clipped to [-1, 1].")
+    final_epsilon: float = setting(0.1, "Exploration falls from 1 to this.", low=0, high=1)
+    epsilon_steps: int = setting(1_000_000, "Steps over which exploration falls.")
+    learning_starts: int = setting(50_000, "DQN: steps before the first update.", low=0)
+    target_period: int = setting(5_000, "DQN: steps between copies to the target network.")
+    rollout: int = setting(32, "PQN: steps of each env between rounds of updates.")
+    epochs: int = setting(2, "PQN: passes over each rollout.")
+    trace: float = setting(0.65, "PQN: the lambda of Q(lambda).", low=0, high=1)
+
+
+@dataclass(frozen=True)
+class EvalConfig:
+    """The one protocol that scores random play, teachers and the LTM."""
+
+    episodes: int = setting(30, "Episodes per game, seed and evaluation.", high=10_000)
+    max_steps: int = setting(
+        27_000, "Steps after which an episode is cut short. It still counts.", high=100_000_000
+    )
+    epsilon: float = setting(0.05, "The chance of a random action.", low=0, high=1)
+    period: int = setting(1_000_000, "Training steps between evaluations.")

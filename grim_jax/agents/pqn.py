@@ -1,0 +1,87 @@
+"""The fast teacher: parallel Q(lambda), with no replay or target network (Gallici et al. 2024)."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from grim_jax.agents.acting import Actor, Outcome, act, exploration, outcome, start
+from grim_jax.agents.config import TeacherConfig
+from grim_jax.agents.learner import Learner, descend, start_learner
+from grim_jax.envs.base import Env
+from grim_jax.losses import lambda_returns, regression_loss
+from grim_jax.policy import fresh_policy
+from grim_jax.stage import Mean, Metrics, Params
+
+
+class PQNState(NamedTuple):
+    learner: Learner
+    actor: Actor
+
+
+@dataclass(frozen=True)
+class PQN:
+    """A `Stage`. An iteration plays one rollout, then fits its lambda-returns."""
+
+    config: TeacherConfig
+    env: Env
+
+    @property
+    def steps(self) -> int:
+        return self.config.steps
+
+    @property
+    def stride(self) -> int:
+        return self.config.envs * self.config.rollout
+
+    def init(self, key: Array, inputs: None) -> PQNState:
+        c = self.config
+        network_key, env_key = jax.random.split(key)
+        policy = fresh_policy(c.network, self.env.spec, network_key)
+        return PQNState(start_learner(c, policy), start(self.env, env_key, c.envs))
+
+    def step(
+        self, state: PQNState, inputs: None, key: Array, iteration: Array
+    ) -> tuple[PQNState, Metrics]:
+        c, policy, steps = self.config, state.learner.policy, iteration * self.stride
+        play_key, order_key = jax.random.split(key)
+
+        def play(actor: Actor, key: Array) -> tuple[Actor, tuple[Array, Array, Outcome, Mean]]:
+            seen = actor.observation
+            q = policy(seen)
+            actor, action = act(self.env, actor, q, exploration(c, steps), key)
+            taken = outcome(c, action, actor.timestep)
+            return actor, (seen, q.max(axis=-1), taken, actor.finished_scores)
+
+        actor, (seen, values, taken, scores) = jax.lax.scan(
+            play, state.actor, jax.random.split(play_key, c.rollout)
+        )
+        targets = lambda_returns(
+            reward=taken.reward,
+            terminal=taken.terminal,
+            done=taken.done,
+            value=jnp.concatenate([values[1:], policy(actor.observation).max(axis=-1)[None]]),
+            discount=c.discount,
+            trace=c.trace,
+        )
+
+        def fit(learner: Learner, rows: Array) -> tuple[Learner, Array]:
+            at = jnp.divmod(rows, c.envs)
+
+            def loss(params: Params) -> Array:
+                q = policy.apply(params, seen[at])
+                return regression_loss(q, taken.action[at], targets[at], taken.valid[at])
+
+            return descend(c, learner, loss, steps)
+
+        order = jax.vmap(lambda key: jax.random.permutation(key, self.stride))(
+            jax.random.split(order_key, c.epochs)
+        )
+        learner, losses = jax.lax.scan(fit, state.learner, order.reshape(-1, c.batch_size))
+        metrics = {
+            "return": jax.tree.map(jnp.sum, scores),
+            "loss": Mean.of(losses.sum(), len(losses)),
+        }
+        return PQNState(learner, actor), metrics

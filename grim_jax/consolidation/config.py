@@ -1,0 +1,22 @@
+"""The settings of the long-term memory. Defaults are the paper's protocol."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from grim_jax.agents.config import LearnerConfig
+from grim_jax.settings import setting
+
+
+@dataclass(frozen=True)
+class LTMConfig(LearnerConfig):
+    """The one network that holds every game."""
+
+    alpha: float = setting(
+        0.55, "The weight of the new game in the loss. Rehearsal gets the rest.", low=0, high=1
+    )
+    targets: Literal["raw", "standard", "advantage"] = setting(
+        "standard", "How the teacher's Q-values are normalised."
+    )
+    normalisation_states: int = setting(32_000, "Teacher's states that give the statistics.")
+    pool_size: int = setting(250_000, "Pseudo-states, drawn and labelled once per task.")
+    epsilon: float = setting(0.1, "The chance of a random action in training.", low=0, high=1)

@@ -1,0 +1,1 @@
+"""One batched interface over every family of games."""

@@ -1,0 +1,66 @@
+"""Batching, next-step reset and a time limit for games that are written in JAX."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from grim_jax.envs.base import TimeStep, opening
+from grim_jax.spec import Spec
+
+
+class Game(Protocol):
+    """The rules of one copy of a game."""
+
+    @property
+    def spec(self) -> Spec: ...
+
+    def start(self, key: Array) -> Any: ...
+
+    def move(self, state: Any, key: Array, action: Array) -> tuple[Any, Array, Array]:
+        """The next state, the reward, and whether the game has truly ended."""
+
+    def observe(self, state: Any) -> Array: ...
+
+
+class CompiledState(NamedTuple):
+    game: Any
+    elapsed: Array
+    done: Array
+
+
+@dataclass(frozen=True)
+class CompiledEnv:
+    """An `Env` that runs on the device."""
+
+    game: Game
+    time_limit: int
+
+    @property
+    def spec(self) -> Spec:
+        return self.game.spec
+
+    def reset(self, key: Array, n: int) -> tuple[CompiledState, TimeStep]:
+        games = jax.vmap(self.game.start)(jax.random.split(key, n))
+        timestep = opening(jax.vmap(self.game.observe)(games))
+        return CompiledState(games, jnp.zeros(n, jnp.int32), timestep.done), timestep
+
+    def step(
+        self, state: CompiledState, key: Array, action: Array
+    ) -> tuple[CompiledState, TimeStep]:
+        return jax.vmap(self._step_one)(state, jax.random.split(key, len(action)), action)
+
+    def _step_one(
+        self, state: CompiledState, key: Array, action: Array
+    ) -> tuple[CompiledState, TimeStep]:
+        first = state.done
+        moved, reward, ended = self.game.move(state.game, key, action)
+        game = jax.tree.map(lambda a, b: jnp.where(first, a, b), self.game.start(key), moved)
+        elapsed = jnp.where(first, 0, state.elapsed + 1)
+        terminal = ended & ~first
+        done = terminal | (elapsed >= self.time_limit)
+        reward = jnp.where(first, 0.0, reward)
+        timestep = TimeStep(self.game.observe(game), reward, terminal, done, first)
+        return CompiledState(game, elapsed, done), timestep

@@ -1,0 +1,34 @@
+"""The rules under which games are played."""
+
+from dataclasses import dataclass, replace
+from importlib.util import find_spec
+from typing import Literal
+
+from grim_jax.errors import InputError
+from grim_jax.settings import setting
+
+
+@dataclass(frozen=True)
+class EnvConfig:
+    """The protocol. It comes from here alone, never from the spelling of a game's name."""
+
+    backend: Literal["auto", "envpool", "ale"] = setting(
+        "auto", "The Atari emulator. auto takes envpool if it is installed, else ale-py."
+    )
+    sticky_actions: float = setting(
+        0.0, "The chance that the previous action is repeated, per frame.", low=0, high=1
+    )
+    noop_max: int = setting(30, "The most no-op frames that start an Atari game.", high=1000)
+    life_loss: bool = setting(
+        False, "Whether teachers treat a lost Atari life as an ending. Scores span all lives."
+    )
+    time_limit: int = setting(
+        27_000, "Steps after which a game in training is cut short.", high=100_000_000
+    )
+
+    def resolved(self) -> "EnvConfig":
+        """This config with the emulator that will be used in place of "auto"."""
+        installed = self.backend != "ale" and find_spec("envpool") is not None
+        if self.backend == "envpool" and not installed:
+            raise InputError("envpool is not installed: install it, or set env.backend to ale")
+        return replace(self, backend="envpool" if installed else "ale")

@@ -1,0 +1,14 @@
+"""From a task's name to its `Env`."""
+
+from grim_jax.envs.atari import AtariEnv
+from grim_jax.envs.base import Env
+from grim_jax.envs.compiled import CompiledEnv
+from grim_jax.envs.config import EnvConfig
+from grim_jax.envs.minatar import MinAtar
+
+
+def make_env(task: str, config: EnvConfig) -> Env:
+    family, _, game = task.partition("/")
+    if family == "atari":
+        return AtariEnv(game, config.resolved())
+    return CompiledEnv(MinAtar(game, config.sticky_actions), config.time_limit)

@@ -1,0 +1,127 @@
+"""Run any stage for a batch of seeds, in compiled chunks."""
+
+import ctypes
+import platform
+import signal
+import threading
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from grim_jax.stage import Metrics, Stage, iterations
+
+MAX_CHUNK_STEPS = 4096
+"""Short enough that Ctrl-C is prompt and that float32 sums within a chunk stay accurate."""
+
+Totals = dict[str, np.ndarray]
+"""Each metric's total and weight in float64, with shape (2, seeds)."""
+
+
+def stage_keys(seeds: Sequence[int], name: str) -> Array:
+    """One key per seed, which depends on the seed and the name alone."""
+    salt = np.uint32(zlib.crc32(name.encode()))
+    return jnp.stack([jax.random.fold_in(jax.random.key(seed), salt) for seed in seeds])
+
+
+class Driver:
+    """A stage in progress. `keys`, `inputs` and `state` all have seeds as their first axis."""
+
+    def __init__(
+        self,
+        stage: Stage,
+        keys: Array,
+        inputs: Any,
+        on_progress: Callable[[int], None] = lambda steps: None,
+    ) -> None:
+        self.stage, self.keys, self.on_progress = stage, keys, on_progress
+        self.inputs = jax.device_put(inputs)
+        self.iteration = 0
+        self.length = iterations(stage.steps, stage.stride)
+        self.chunk = max(1, min(self.length // 100, MAX_CHUNK_STEPS // stage.stride))
+        with _deferred_interrupt():
+            self.state = jax.block_until_ready(_init(stage, keys, self.inputs))
+
+    def advance(self, until: int) -> Totals:
+        """Run up to that iteration. How the way there is cut into chunks changes no state."""
+        totals: Totals = {}
+        while self.iteration < until:
+            stop = min(self.iteration + self.chunk, until)
+            with _deferred_interrupt():
+                self.state, metrics = jax.block_until_ready(
+                    _chunk(self.stage, self.state, self.inputs, self.keys, self.iteration, stop)
+                )
+                self.iteration = stop
+            add_totals(totals, {name: np.array(m, np.float64) for name, m in metrics.items()})
+            self.on_progress(stop * self.stage.stride)
+        return totals
+
+    def finish(self) -> Any:
+        """Run to the end, and return the final state."""
+        self.advance(self.length)
+        return self.state
+
+
+def add_totals(totals: Totals, more: Totals) -> None:
+    for name, value in more.items():
+        totals[name] = totals.get(name, 0) + value
+
+
+@partial(jax.jit, static_argnums=0)
+def _init(stage: Stage, keys: Array, inputs: Any) -> Any:
+    state = jax.vmap(lambda key, x: stage.init(jax.random.split(key)[0], x))(keys, inputs)
+    # A weakly typed leaf would change type in the first chunk, and so compile a second time.
+    return jax.tree.map(lambda x: x.astype(x.dtype) if x.weak_type else x, state)
+
+
+@partial(jax.jit, static_argnums=0, donate_argnums=1)
+def _chunk(
+    stage: Stage, state: Any, inputs: Any, keys: Array, start: Array, stop: Array
+) -> tuple[Any, Metrics]:
+    @jax.jit  # So that `eval_shape` and the loop share one trace.
+    @partial(jax.vmap, in_axes=(0, 0, 0, None))
+    def step(state: Any, inputs: Any, key: Array, iteration: Array) -> tuple[Any, Metrics]:
+        key = jax.random.fold_in(jax.random.split(key)[1], iteration)
+        return stage.step(state, inputs, key, iteration)
+
+    def body(iteration: Array, carry: tuple[Any, Metrics]) -> tuple[Any, Metrics]:
+        state, metrics = step(carry[0], inputs, keys, iteration)
+        return state, jax.tree.map(jnp.add, carry[1], metrics)
+
+    start, stop = jnp.int32(start), jnp.int32(stop)
+    zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(step, state, inputs, keys, start)[1])
+    return jax.lax.fori_loop(start, stop, body, (state, zeros))
+
+
+@contextmanager
+def _deferred_interrupt() -> Iterator[None]:
+    """Hold Ctrl-C back: raised inside an emulator's callback, it would surface as an XLA error."""
+    usual = signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    if not usual or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    pressed = []
+    signal.signal(signal.SIGINT, lambda *_: pressed.append(True))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+    if pressed:
+        raise KeyboardInterrupt
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse freed memory. XLA on CPU allocates its scratch space at every call.
+
+    This lasts for the whole process, so only commands ask for it.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        m_trim_threshold, m_mmap_max, m_arena_max = -1, -4, -8
+        for option, value in (m_trim_threshold, 2**31 - 1), (m_mmap_max, 0), (m_arena_max, 1):
+            ctypes.CDLL(None).mallopt(option, value)

@@ -1,0 +1,170 @@
+"""The run folder: what it holds, and whether a run may write to it."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from importlib import metadata
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+
+from grim_jax import settings
+from grim_jax.errors import InputError
+from grim_jax.experiment.config import Config
+from grim_jax.experiment.config_files import to_toml
+from grim_jax.experiment.plan import Node
+from grim_jax.experiment.store import Record, Store
+
+FORMAT_VERSION = 1
+_LIBRARIES = (
+    "grim_jax",
+    "jax",
+    "jaxlib",
+    "flax",
+    "optax",
+    "orbax-checkpoint",
+    "numpy",
+    "pgx",
+    "ale-py",
+    "envpool",
+)
+
+
+class Finished(NamedTuple):
+    """A stored stage, as one method and seed use it."""
+
+    method: str
+    seed: int
+    kind: str
+    task: str
+    key: str
+    record: Record
+
+
+class Folder:
+    """A run on disk. Its manifest lists each method's stages, so reading needs no user code."""
+
+    def __init__(self, path: Path, manifest: dict[str, Any]) -> None:
+        self.path, self.manifest = path, manifest
+        self.store = Store(path / "stages")
+
+    @classmethod
+    def open(cls, path: Path) -> "Folder":
+        if not path.is_dir():
+            raise InputError(f"there is no folder {path}")
+        try:
+            manifest = json.loads((path / "manifest.json").read_text("utf-8-sig"))
+            if manifest["format_version"] > FORMAT_VERSION:
+                raise InputError(
+                    f"{path} has format {manifest['format_version']}, and this release reads "
+                    f"up to {FORMAT_VERSION}: upgrade grim_jax"
+                )
+            keys = [s["key"] for method in manifest["methods"].values() for s in method["stages"]]
+            if "grim_jax" not in manifest["versions"] or not all(
+                re.fullmatch(r"[a-z]+-[0-9a-f]+", key) for key in keys
+            ):
+                raise KeyError
+        except InputError:
+            raise
+        except (OSError, ValueError, KeyError, TypeError, AttributeError):
+            raise InputError(
+                f"{path} is not a grim_jax run folder: its manifest.json is missing, "
+                "damaged or someone else's"
+            ) from None
+        return cls(path, manifest)
+
+    @classmethod
+    def claim(cls, path: Path) -> "Folder":
+        """The run at `path`, or a blank one if nothing is there. Writes nothing."""
+        if path.exists() and not path.is_dir():
+            raise InputError(f"{path} is a file, and a run needs a folder")
+        if (path / "manifest.json").exists():
+            return cls.open(path)
+        ours = {"manifest.json.draft", ".lock"}
+        if path.exists() and (others := sorted({p.name for p in path.iterdir()} - ours)):
+            raise InputError(
+                f"{path} holds other files, such as {others[0]}. Choose a new or empty folder"
+            )
+        return cls(path, {"methods": {}, "seeds": [], "tasks": []})
+
+    @property
+    def methods(self) -> dict[str, Any]:
+        return self.manifest["methods"]
+
+    @property
+    def seeds(self) -> list[int]:
+        return self.manifest["seeds"]
+
+    @property
+    def tasks(self) -> list[str]:
+        return self.manifest["tasks"]
+
+    def method_config(self, method: str) -> Config:
+        return Config().override(self.methods[method]["settings"], tasks=self.tasks)
+
+    def finished(self) -> Iterator[Finished]:
+        for method, entry in self.methods.items():
+            for seed in self.seeds:
+                for stage in entry["stages"]:
+                    if self.store.has(stage["key"], seed):
+                        record = self.store.record(stage["key"], seed)
+                        yield Finished(
+                            method, seed, stage["kind"], stage["task"], stage["key"], record
+                        )
+
+    def describe(self, config: Config, plans: Mapping[str, Sequence[Node]]) -> None:
+        """Record what is about to run. Methods without a new plan keep their entry."""
+        entries = self.methods | {name: _entry(nodes) for name, nodes in plans.items()}
+        self.manifest = {
+            "format_version": FORMAT_VERSION,
+            "versions": _versions(),
+            "devices": [f"{d.platform}: {d.device_kind}" for d in jax.local_devices()[:1]],
+            "tasks": list(config.tasks),
+            "seeds": list(config.seeds),
+            "methods": {name: entries[name] for name in config.methods},
+        }
+        self.save_manifest()
+        self.write("config.toml", to_toml(config))
+
+    def save_manifest(self) -> None:
+        for entry in self.methods.values():
+            entry.setdefault("stored_bytes", 0)
+        for stage in self.finished():
+            if stage.kind == "generator":
+                entry = self.methods[stage.method]
+                entry["stored_bytes"] = max(entry["stored_bytes"], stage.record.bytes)
+        self.write("manifest.json", json.dumps(self.manifest, indent=1) + "\n")
+
+    def write(self, name: str, content: str | bytes) -> None:
+        """Replace a file in one move, so that a reader never sees half of it."""
+        draft = self.path / f"{name}.draft"
+        draft.parent.mkdir(exist_ok=True)
+        draft.write_bytes(content.encode() if isinstance(content, str) else content)
+        draft.replace(self.path / name)
+
+
+def sections(config: Config) -> dict[str, Any]:
+    """The settings that decide what a stage computes, as JSON holds them."""
+    values = {name: value for name, value in settings.values(config).items() if "." in name}
+    return json.loads(json.dumps(values))
+
+
+def _entry(nodes: Sequence[Node]) -> dict[str, Any]:
+    source = next((node.source.identity["source"] for node in nodes if node.source), None)
+    return {
+        "source": source,
+        "stores_states": source == "real",
+        "settings": sections(nodes[0].config),
+        "stages": [{"kind": node.kind, "task": node.task, "key": node.key} for node in nodes],
+    }
+
+
+def _versions() -> dict[str, str | None]:
+    def version(name: str) -> str | None:
+        try:
+            return metadata.version(name)
+        except metadata.PackageNotFoundError:
+            return None
+
+    return {name: version(name) for name in _LIBRARIES}

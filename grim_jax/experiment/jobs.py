@@ -1,0 +1,190 @@
+"""What each kind of stage does: load its parents, gather its inputs, and train."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from grim_jax.agents.collection import Collected, Collection
+from grim_jax.agents.dqn import DQN
+from grim_jax.agents.pqn import PQN
+from grim_jax.consolidation.ltm import Consolidate, ConsolidateInputs
+from grim_jax.envs.base import Env
+from grim_jax.envs.make import make_env
+from grim_jax.experiment.driver import Driver, stage_keys
+from grim_jax.experiment.methods import collected_states
+from grim_jax.experiment.plan import Node
+from grim_jax.experiment.store import Record, Result, Score, Store
+from grim_jax.experiment.training import (
+    Rules,
+    Scores,
+    highest_return,
+    lowest_loss,
+    of_seed,
+    play_episodes,
+    stack,
+    train,
+)
+from grim_jax.generators.baselines import Noise, RealStates
+from grim_jax.generators.stages import Draw, DrawInputs, Imagine, ImagineInputs, Pool
+from grim_jax.losses import target_statistics
+from grim_jax.networks.config import NetworkConfig
+from grim_jax.policy import Policy, fresh_policy
+from grim_jax.stage import Params, Stage
+
+SAMPLES = 16
+"""Real and generated states saved with a generator, for figures."""
+
+
+@dataclass(frozen=True)
+class Job:
+    """One stage of the plan, for the seeds that lack it."""
+
+    node: Node
+    seeds: Sequence[int]
+    store: Store
+    progress: Callable[[str, int], Callable[[int], None]]
+    """Given an activity and its length in steps, returns the function to tell steps done."""
+
+    def run(self) -> list[Result]:
+        kinds = {
+            "random": self._play_randomly,
+            "teacher": self._teach,
+            "ltm": self._consolidate,
+            "generator": self._imagine,
+        }
+        return kinds[self.node.kind]()
+
+    def _play_randomly(self) -> list[Result]:
+        return [Result(Record(scores=scores)) for scores in self._score(None, 0)]
+
+    def _teach(self) -> list[Result]:
+        c = self.node.config.teacher
+        stage = {"dqn": DQN, "pqn": PQN}[c.algorithm](c, self._env(self.node.task))
+        rules = self._learner_rules(c.network)._replace(merit=highest_return, window=c.window)
+        return train(self._driver("teacher", stage, None), rules)
+
+    def _consolidate(self) -> list[Result]:
+        config, parents = self.node.config, self.node.parents
+        c, teacher = config.ltm, self._policy("teacher")
+        if "previous_ltm" in parents:
+            ltm = self._policy("previous_ltm")
+        elif c.targets == "raw" and c.network == teacher.network:
+            # Without normalisation, the paper's first LTM is a copy of its teacher.
+            return [
+                Result(Record(scores=scores), of_seed(teacher.params, i))
+                for i, scores in enumerate(self._score(teacher, 0))
+            ]
+        else:
+            ltm = _fresh_policies(c.network, config.spec, stage_keys(self.seeds, "ltm weights"))
+        statistics = jnp.zeros(len(self.seeds)), jnp.ones(len(self.seeds))
+        if c.targets != "raw":
+            count = min(c.normalisation_states, config.teacher.steps)
+            statistics = _statistics(self._collect("normalisation", teacher, count), c.targets)
+        pool = None
+        if "previous_generator" in parents:
+            draws = c.steps // c.update_period * c.batch_size
+            pool = self._draw("pseudo-states", min(c.pool_size, draws), labeller=ltm)
+        else:
+            c = replace(c, alpha=1.0, pool_size=1)  # Unused, so one program serves all values.
+        stage = Consolidate(c, self._env(self.node.task))
+        rules = self._learner_rules(c.network)._replace(
+            merit=lowest_loss, window=c.window, score_at_start=True
+        )
+        inputs = ConsolidateInputs(ltm, teacher, statistics, pool)
+        return train(self._driver("ltm", stage, inputs), rules)
+
+    def _imagine(self) -> list[Result]:
+        config, parents = self.node.config, self.node.parents
+        assert self.node.source is not None
+        c, generator = config.generator, self.node.source.generator
+        count = (
+            min(collected_states(config), 2000)
+            if isinstance(generator, Noise)
+            else collected_states(config)
+        )
+        current = self._collect("states", self._policy("teacher"), count)
+        keys = stage_keys(self.seeds, f"generator {self.node.task}")
+        first = "previous_generator" not in parents
+        if isinstance(generator, Noise):
+            results = [Result(Record(), {}) for _ in self.seeds]
+        elif isinstance(generator, RealStates):
+            stored = None if first else self._weights("previous_generator")
+            stored = jax.jit(jax.vmap(generator.store))(stored, keys, current)
+            results = [Result(Record(), of_seed(stored, i)) for i in range(len(self.seeds))]
+        else:
+            draws = min(c.pool_size, c.steps * c.batch_size)
+            earlier = None if first else self._draw("earlier states", draws, labeller=None)
+            ltm = self._policy("ltm") if "ltm" in parents else None
+            stage = Imagine(generator, config.spec, len(self.node.tasks), c.steps)
+            driver = self._driver("generator", stage, ImagineInputs(current, earlier, ltm))
+            results = train(driver, Rules(weights=lambda state: state.params))
+
+        @jax.jit
+        @jax.vmap
+        def examples(params: Params, current: Collected, key: Array) -> dict[str, Array]:
+            generated = generator.sample(params, key, SAMPLES, config.spec)
+            return {"real": current.sample(key, SAMPLES), "generated": generated}
+
+        samples = examples(stack(result.weights for result in results), current, keys)
+        return [result._replace(samples=of_seed(samples, i)) for i, result in enumerate(results)]
+
+    def _learner_rules(self, network: NetworkConfig) -> Rules:
+        config = self.node.config
+        return Rules(
+            weights=lambda state: state.learner.policy.params,
+            score=lambda params, step: self._score(Policy(params, network, config.spec), step),
+            period=config.eval.period,
+        )
+
+    def _score(self, policy: Policy | None, step: int) -> Scores:
+        """Play every game seen so far. A seed meets the same episodes at every evaluation."""
+        c = self.node.config.eval
+        scores: Scores = [[] for _ in self.seeds]
+        for task in self.node.tasks:
+            # The cap on episodes is `eval.max_steps`, never the time limit of training.
+            env = make_env(task, replace(self.node.config.env, time_limit=c.max_steps + 100))
+            played = play_episodes(c, env, stage_keys(self.seeds, f"evaluation {task}"), policy)
+            for mine, returns, capped in zip(scores, *played, strict=True):
+                mean, std = float(np.mean(returns)), float(np.std(returns))
+                mine.append(Score(step, task, mean, std, c.episodes, int(capped.sum())))
+        return scores
+
+    def _collect(self, activity: str, teacher: Policy, count: int) -> Collected:
+        stage = Collection(self._env(self.node.task), count)
+        return self._driver(activity, stage, teacher).finish()
+
+    def _draw(self, activity: str, count: int, labeller: Policy | None) -> Pool:
+        source = self.node.parents["previous_generator"].source
+        assert source is not None
+        stage = Draw(source.generator, self.node.config.spec, count)
+        inputs = DrawInputs(self._weights("previous_generator"), labeller)
+        return self._driver(activity, stage, inputs).finish()
+
+    def _driver(self, activity: str, stage: Stage, inputs: Any) -> Driver:
+        keys = stage_keys(self.seeds, f"{activity} {self.node.task}")
+        return Driver(stage, keys, inputs, self.progress(activity, stage.steps))
+
+    def _env(self, task: str) -> Env:
+        return make_env(task, self.node.config.env)
+
+    def _weights(self, role: str) -> Params:
+        return stack(self.store.weights(self.node.parents[role].key, seed) for seed in self.seeds)
+
+    def _policy(self, role: str) -> Policy:
+        config = self.node.config
+        network = config.teacher.network if role == "teacher" else config.ltm.network
+        return Policy(self._weights(role), network, config.spec)
+
+
+_fresh_policies = jax.jit(jax.vmap(fresh_policy, (None, None, 0)), static_argnums=(0, 1))
+
+
+@partial(jax.jit, static_argnums=1)
+def _statistics(collected: Collected, kind: str) -> tuple[Array, Array]:
+    return jax.vmap(lambda one: target_statistics(one.q_values, kind))(collected)

@@ -1,0 +1,65 @@
+"""The stages that a method needs, each under a key that hashes all it depends on.
+
+Methods whose stages have equal keys share them.
+"""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from grim_jax import settings
+from grim_jax.experiment.config import Config
+from grim_jax.experiment.methods import Recipe, Source
+
+REVISIONS = {"random": 1, "teacher": 1, "ltm": 1, "generator": 1}
+"""Raise a kind's number when a change to the code changes its results."""
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    """One stage of the plan, for any seed."""
+
+    kind: str
+    tasks: tuple[str, ...]
+    """The tasks seen so far. The last is the one that this stage trains on."""
+    config: Config
+    identity: Mapping[str, Any]
+    parents: Mapping[str, "Node"] = field(default_factory=dict)
+    source: Source | None = None
+    key: str = field(init=False)
+
+    def __post_init__(self) -> None:
+        parents = {role: parent.key for role, parent in self.parents.items()}
+        facts = [self.kind, REVISIONS[self.kind], self.tasks, self.identity, parents]
+        digest = hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()
+        object.__setattr__(self, "key", f"{self.kind}-{digest[:16]}")
+
+    @property
+    def task(self) -> str:
+        return self.tasks[-1]
+
+
+def plan(recipe: Recipe) -> list[Node]:
+    """A method's stages, parents first."""
+    config, source = recipe
+    protocol = {"env": settings.changed(config.env), "eval": settings.changed(config.eval)}
+    nodes: list[Node] = []
+    memory: dict[str, Node] = {}  # All that crosses from one task to the next.
+    for i, task in enumerate(config.tasks):
+        seen = config.tasks[: i + 1]
+        teacher = Node("teacher", (task,), config, protocol | settings.changed(config.teacher))
+        identity = settings.changed(config.ltm)
+        if "previous_generator" not in memory:
+            identity = {k: v for k, v in identity.items() if k not in ("alpha", "pool_size")}
+        ltm = Node("ltm", seen, config, identity, {"teacher": teacher, **memory})
+        nodes += [Node("random", (task,), config, protocol), teacher, ltm]
+        if source is not None and seen != config.tasks:
+            parents = {"teacher": teacher} | ({"ltm": ltm} if source.reads_ltm else {})
+            if "previous_generator" in memory:
+                parents["previous_generator"] = memory["previous_generator"]
+            nodes.append(Node("generator", seen, config, source.identity, parents, source))
+            memory["previous_generator"] = nodes[-1]
+        memory["previous_ltm"] = ltm
+    return nodes

@@ -1,0 +1,121 @@
+"""Finished stages on disk, one folder per stage and seed. A folder appears whole or not at all."""
+
+import json
+import shutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from grim_jax.errors import InputError
+from grim_jax.stage import Params
+
+
+class Score(NamedTuple):
+    """One evaluation on one game."""
+
+    step: int
+    eval_task: str
+    mean_return: float
+    std_return: float
+    episodes: int
+    capped: int
+    """Episodes that `eval.max_steps` cut short. They count in the mean."""
+
+
+class Reading(NamedTuple):
+    """The mean of a training metric since its previous reading."""
+
+    step: int
+    metric: str
+    value: float
+
+
+class Record(NamedTuple):
+    """What a stage measured, for one seed. Each game's last score is that of the kept weights."""
+
+    steps: int = 0
+    """Steps taken, which is the setting rounded up to whole iterations."""
+    kept_step: int = 0
+    scores: Sequence[Score] = ()
+    training: Sequence[Reading] = ()
+    bytes: int = 0
+    """The size of the weights."""
+    seconds: float = 0.0
+    """Wall time, compiling included, divided among the seeds of the batch."""
+
+
+class Result(NamedTuple):
+    """A finished stage, for one seed."""
+
+    record: Record
+    weights: Params = None
+    samples: Mapping[str, np.ndarray] = {}
+    """A few states for figures. Training never reads them."""
+
+
+class Store:
+    """The `stages` folder of a run."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root.resolve()  # Orbax takes absolute paths only.
+
+    def has(self, key: str, seed: int) -> bool:
+        return self._path(key, seed).is_dir()
+
+    def save(self, key: str, seed: int, result: Result) -> None:
+        path = self._path(key, seed)
+        draft = path.with_suffix(".draft")
+        shutil.rmtree(draft, ignore_errors=True)
+        draft.mkdir(parents=True)
+        leaves = jax.tree.leaves(result.weights)
+        if leaves:
+            _checkpointer().save(draft / "weights", jax.tree.map(np.asarray, result.weights))
+        if result.samples:
+            np.savez_compressed(draft / "samples.npz", allow_pickle=False, **result.samples)
+        record = result.record._replace(bytes=sum(leaf.nbytes for leaf in leaves))._asdict()
+        for table in ("scores", "training"):
+            record[table] = [row._asdict() for row in record[table]]
+        (draft / "record.json").write_text(json.dumps(record))
+        draft.rename(path)
+
+    def record(self, key: str, seed: int) -> Record:
+        path = self._path(key, seed) / "record.json"
+        try:
+            record = Record(**json.loads(path.read_text()))
+            rows: Any = record
+            return record._replace(
+                scores=[Score(**row) for row in rows.scores],
+                training=[Reading(**row) for row in rows.training],
+            )
+        except (OSError, ValueError, TypeError) as error:
+            raise _damaged(path) from error
+
+    def weights(self, key: str, seed: int) -> Params:
+        """NumPy arrays in nested dicts, whichever device wrote them."""
+        if not self.record(key, seed).bytes:
+            return {}
+        path = self._path(key, seed) / "weights"
+        try:
+            return _checkpointer().restore(path)
+        except Exception as error:  # Orbax and TensorStore raise plain `Exception` too.
+            raise _damaged(path) from error
+
+    def samples(self, key: str, seed: int) -> dict[str, np.ndarray]:
+        path = self._path(key, seed) / "samples.npz"
+        return dict(np.load(path)) if path.exists() else {}
+
+    def _path(self, key: str, seed: int) -> Path:
+        return self._root / key / f"seed-{seed}"
+
+
+def _checkpointer() -> Any:
+    import orbax.checkpoint as ocp
+
+    return ocp.PyTreeCheckpointer()
+
+
+def _damaged(path: Path) -> InputError:
+    return InputError(f"{path} is damaged. Delete {path.parent} and repeat the run to retrain it")

@@ -1,0 +1,39 @@
+"""The settings of the generator. Defaults are the paper's protocol."""
+
+from dataclasses import dataclass
+
+from grim_jax.settings import setting
+
+
+@dataclass(frozen=True)
+class GeneratorConfig:
+    """The GAN. `steps`, `states` and `pool_size` also apply to a generator of your own."""
+
+    steps: int = setting(100_000, "Updates per task. Each moves the critics and the generator.")
+    states: int = setting(
+        200_000, "States that the frozen teacher collects to train on, or for `real` to store."
+    )
+    pool_size: int = setting(250_000, "States drawn from the previous generator to train on.")
+    batch_size: int = setting(100, "Real states per update, and as many generated.", low=2)
+    learning_rate: float = setting(1e-3, "Adam's rate, for the generator and the critics.")
+    beta: float = setting(1000.0, "The weight of the feature critic. 0 leaves it out.", low=0)
+    feature_layer: int = setting(2, "The LTM's hidden layer that the feature critic sees, from 1.")
+    penalty: float = setting(10.0, "The weight of the gradient penalty.", low=0)
+    drift: float = setting(1e-6, "The weight that keeps the critics' scores near 0.", low=0)
+    input_noise: float = setting(
+        10.0, "The reach of uniform noise on the image critic's inputs, in pixel values.", low=0
+    )
+    average: float = setting(
+        0.0, "Sample from a moving average of the weights with this decay.", low=0, high=0.9999
+    )
+    latents: int = setting(100, "Latent variables, each uniform on [-1, 1].")
+    channels: tuple[int, ...] = setting(
+        (256, 256, 128, 64), "Atari: the generator's channels at 7, 21, 42 and 84 pixels."
+    )
+    critic_channels: tuple[int, ...] = setting(
+        (64, 128, 256), "Atari: the image critic's channels at 28, 14 and 7 pixels."
+    )
+    hidden: tuple[int, ...] = setting((256, 256), "Outside Atari: the generator's dense layers.")
+    critic_hidden: tuple[int, ...] = setting(
+        (256, 128), "The dense layers of the feature critic and, outside Atari, the image critic."
+    )

@@ -1,0 +1,1 @@
+"""Q-networks, GAN networks, convolutions and activations."""

@@ -1,0 +1,45 @@
+"""The settings of a Q-network."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from grim_jax.errors import InputError
+from grim_jax.settings import setting
+from grim_jax.spec import Spec
+
+
+@dataclass(frozen=True)
+class NetworkConfig:
+    """Convolutions with ReLU, then dense layers, then one linear output per action."""
+
+    channels: tuple[int, ...] = setting((32, 64, 64), "Output channels of each convolution.")
+    kernels: tuple[int, ...] = setting((8, 4, 3), "Kernel size of each convolution, in pixels.")
+    strides: tuple[int, ...] = setting((4, 2, 1), "Stride of each convolution, in pixels.")
+    hidden: tuple[int, ...] = setting((512,), "Units in each dense layer.")
+    layer_norm: Literal["none", "dense", "all"] = setting(
+        "none", "The layers that have LayerNorm before their activation."
+    )
+
+    def convolutions(self, spec: Spec) -> list[tuple[int, int, int]]:
+        """Each one's channels, kernel and stride. Observations that are not images get none."""
+        layers = zip(self.channels, self.kernels, self.strides, strict=True)
+        return list(layers) if len(spec.shape) == 3 else []
+
+    def depth(self, spec: Spec) -> int:
+        """The number of hidden layers, convolutions included."""
+        return len(self.convolutions(spec)) + len(self.hidden)
+
+    def check(self, spec: Spec, name: str) -> None:
+        """Refuse a network that does not fit the observations of `spec`."""
+        if not len(self.channels) == len(self.kernels) == len(self.strides):
+            raise InputError(f"{name}.channels, .kernels and .strides must be equally long")
+        if not self.depth(spec):
+            raise InputError(f"{name} needs a hidden layer: set .channels or .hidden")
+        side = spec.shape[0]
+        for _, kernel, stride in self.convolutions(spec):
+            if kernel > side:
+                raise InputError(
+                    f"{name}.kernels {list(self.kernels)} do not fit "
+                    f"{spec.family} observations of shape {spec.shape}"
+                )
+            side = (side - kernel) // stride + 1

@@ -1,0 +1,37 @@
+"""The Q-network of teachers and of the LTM."""
+
+import math
+
+import flax.linen as nn
+from jax import Array
+
+from grim_jax.networks.config import NetworkConfig
+from grim_jax.networks.convolution import Conv
+from grim_jax.spec import Spec
+
+
+class QNetwork(nn.Module):
+    """Observations, or floats on their scale, to Q-values and each hidden layer's activations."""
+
+    config: NetworkConfig
+    spec: Spec
+
+    @nn.compact
+    def __call__(self, observations: Array) -> tuple[Array, list[Array]]:
+        c = self.config
+        x = self.spec.to_unit(observations)
+        layers = []
+        for i, shape in enumerate(c.convolutions(self.spec)):
+            x = Conv(*shape, name=f"conv_{i}")(x)
+            if c.layer_norm == "all":
+                x = nn.LayerNorm(name=f"conv_norm_{i}")(x)
+            x = nn.relu(x)
+            layers.append(x)
+        x = x.reshape(len(x), math.prod(x.shape[1:]))
+        for i, width in enumerate(c.hidden):
+            x = nn.Dense(width, name=f"dense_{i}")(x)
+            if c.layer_norm != "none":
+                x = nn.LayerNorm(name=f"dense_norm_{i}")(x)
+            x = nn.relu(x)
+            layers.append(x)
+        return nn.Dense(self.spec.actions, name="head")(x), layers

@@ -1,0 +1,109 @@
+"""Figures, from tables and arrays. They need no run folder, so notebooks can redraw them."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
+
+_COLOURS = {
+    "none": "#7f7f7f",
+    "noise": "#cc79a7",
+    "real": "#009e73",
+    "repr": "#e69f00",
+    "grim": "#0072b2",
+}
+_SPARE = ["#d55e00", "#56b4e9", "#882255", "#999933", "#332288", "#44aa99", "#aa4499", "#663300"]
+
+
+def colours(methods: Sequence[str]) -> dict[str, str]:
+    """A built-in method has the same colour in every figure."""
+    others = [method for method in methods if method not in _COLOURS]
+    return _COLOURS | {method: _SPARE[i % len(_SPARE)] for i, method in enumerate(others)}
+
+
+def curves(scores: pd.DataFrame) -> Figure:
+    """The LTM's score on each game through the whole sequence, from `scores.csv`."""
+    tasks = list(dict.fromkeys(scores["train_task"]))
+    ltm = scores[scores["stage"] == "ltm"]
+    lengths = ltm.groupby("train_task")["step"].max().reindex(tasks, fill_value=0)
+    starts = lengths.cumsum() - lengths
+    ltm = ltm.assign(at=ltm["step"] + ltm["train_task"].map(starts))
+    figure = Figure(figsize=(8, 0.9 + 2.1 * len(tasks)), layout="constrained")
+    axes = figure.subplots(len(tasks), sharex=True, squeeze=False)[:, 0]
+    for ax, task in zip(axes, tasks, strict=True):
+        _bands(
+            ax, ltm[ltm["eval_task"] == task], "at", "mean_return", list(scores["method"].unique())
+        )
+        for stage, style in ("teacher", "--"), ("random", ":"):
+            rows = scores[(scores["stage"] == stage) & (scores["eval_task"] == task)]
+            level = rows.groupby(["method", "seed"])["mean_return"].last().mean()
+            ax.axhline(level, color="black", linestyle=style, linewidth=1, label=stage)
+        for start in starts.iloc[1:]:
+            ax.axvline(start, color="#bbbbbb", linewidth=1, zorder=0)
+        ax.set_ylabel(f"{_game(task)} score")
+    for task in tasks:
+        if lengths[task]:
+            middle, place = starts[task] + lengths[task] / 2, axes[0].get_xaxis_transform()
+            axes[0].text(middle, 1.04, f"learning {_game(task)}", ha="center", transform=place)
+    axes[-1].set_xlabel("LTM steps")
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside right center", frameon=False)
+    return figure
+
+
+def teacher_curves(training: pd.DataFrame) -> Figure:
+    """Each teacher's score while it trains, exploration included, from `training.csv`."""
+    rows = training[(training["stage"] == "teacher") & (training["metric"] == "return")]
+    rows = rows.drop_duplicates(["seed", "train_task", "step", "value"])
+    tasks = list(dict.fromkeys(rows["train_task"]))
+    figure = Figure(figsize=(8, 2.8), layout="constrained")
+    for ax, task in zip(figure.subplots(1, len(tasks), squeeze=False)[0], tasks, strict=True):
+        mine = rows[rows["train_task"] == task]
+        if mine["method"].nunique() == 1:
+            mine = mine.assign(method="teacher")
+        _bands(ax, mine, "step", "value", list(mine["method"].unique()))
+        ax.set(title=_game(task), xlabel="teacher steps", ylabel="training score")
+        if mine["method"].nunique() > 1:
+            ax.legend(frameon=False)
+    return figure
+
+
+def states(rows: Mapping[str, np.ndarray], columns: int = 10) -> Figure:
+    """A labelled row of pictures for each batch of states."""
+    figure = Figure(figsize=(8, 0.1 + 0.72 * len(rows)), layout="constrained")
+    axes = figure.subplots(len(rows), columns, squeeze=False)
+    for row, (label, batch) in zip(axes, rows.items(), strict=True):
+        for ax, state in zip(row, batch, strict=False):
+            ax.imshow(picture(state), interpolation="nearest")
+            ax.set(xticks=[], yticks=[])
+        row[0].set_ylabel(label, rotation=0, ha="right", va="center")
+    return figure
+
+
+def picture(state: np.ndarray) -> np.ndarray:
+    """A state in RGB: Atari's newest frame, or a colour for each MinAtar channel."""
+    if state.dtype == np.uint8:
+        return np.repeat(state[..., -1:], 3, axis=-1)
+    palette = np.vstack([np.zeros(3), colormaps["tab10"](np.arange(10))[:, :3]])
+    top = (state * np.arange(1, state.shape[-1] + 1)).max(axis=-1)
+    return (palette[top] * 255).astype(np.uint8)
+
+
+def _bands(ax: Axes, rows: pd.DataFrame, x: str, y: str, methods: Sequence[str]) -> None:
+    """Each method's mean over seeds, in a band from its lowest seed to its highest."""
+    colour = colours(methods)
+    for method, mine in rows.groupby("method", sort=False):
+        line = mine.groupby(x)[y].agg(["mean", "min", "max"])
+        shade = colour[str(method)]
+        ax.plot(line.index, line["mean"], color=shade, label=method, marker="o", markersize=2.5)
+        ax.fill_between(line.index, line["min"], line["max"], color=shade, alpha=0.15, linewidth=0)
+    ax.xaxis.set_major_formatter(EngFormatter(sep=""))
+    ax.spines[["top", "right"]].set_visible(False)
+
+
+def _game(task: str) -> str:
+    name = task.partition("/")[2]
+    return name.replace("_", " ").title() if name.islower() else name

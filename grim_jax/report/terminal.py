@@ -1,0 +1,114 @@
+"""Progress and results in a terminal, or in a log file."""
+
+import time
+from collections.abc import Callable, Sequence
+from datetime import timedelta
+from statistics import fmean
+from typing import Self
+
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn
+from rich.table import Table
+
+from grim_jax.experiment.config import Config
+from grim_jax.experiment.folder import Folder
+from grim_jax.experiment.store import Record
+from grim_jax.report import tables
+
+LOG_SECONDS = 60
+"""Where no bar can be drawn, a line of progress is printed this often."""
+
+
+def protocol(config: Config) -> str:
+    """The rules of play and of scoring, in words."""
+    env, scoring = config.env, config.eval
+    rules = [f"{config.spec.actions} actions", f"sticky actions {env.sticky_actions:g}"]
+    if config.spec.family == "atari":
+        ending = "a lost life" if env.life_loss else "game over"
+        rules += [f"{env.backend} emulator", "4 frames a step", f"up to {env.noop_max} no-ops"]
+        rules += [f"training episodes end at {ending}"]
+    return (
+        f"{', '.join(rules)}. Scores are means of {scoring.episodes} whole games at epsilon "
+        f"{scoring.epsilon:g}, each capped at {scoring.max_steps:,} steps."
+    )
+
+
+class Terminal:
+    """A `Watcher` that draws a bar on standard error."""
+
+    def __init__(self, quiet: bool) -> None:
+        self._console = Console(stderr=True, quiet=quiet, markup=False, highlight=False)
+        self._bar = Progress(
+            TextColumn("{task.description}", markup=False),
+            BarColumn(20),
+            TextColumn("{task.fields[pace]}", markup=False),
+            console=self._console,
+            transient=True,
+            disable=quiet or not (self._console.is_terminal or self._console.is_jupyter),
+        )
+        self._task = self._bar.add_task("starting", total=None, pace="")
+        self._done = self._to_train = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if not self._bar.disable:
+            self._bar.stop()
+
+    def planned(self, config: Config, to_train: int, stored: int) -> None:
+        self._to_train = to_train
+        self._say(f"Games: {', '.join(config.tasks)}. Seeds: {', '.join(map(str, config.seeds))}.")
+        self._say(f"Protocol: {protocol(config)}")
+        self._say(f"Stages: {to_train} to run, {stored} already stored.")
+        self._bar.start()
+
+    def activity(self, label: str, steps: int) -> Callable[[int], None]:
+        label = f"[{self._done + 1}/{self._to_train}] {label}"
+        self._bar.update(self._task, description=label, total=steps, completed=0, pace="compiling")
+        first: tuple[float, int] | None = None
+        logged = time.monotonic()
+
+        def update(done: int) -> None:
+            nonlocal first, logged
+            now = time.monotonic()
+            if first is None:  # The first chunk's time is mostly compilation.
+                first = now, done
+                return
+            rate = (done - first[1]) / (now - first[0])
+            left = timedelta(seconds=round(max(steps - done, 0) / rate))
+            pace = f"{min(done / steps, 1):.0%}, {rate:,.0f} steps/s per seed, {left} left"
+            self._bar.update(self._task, completed=done, pace=pace)
+            if self._bar.disable and now - logged > LOG_SECONDS:
+                logged = now
+                self._say(f"{label}: {pace}")
+
+        return update
+
+    def finished(self, label: str, records: Sequence[Record]) -> None:
+        self._done += 1
+        last = [{s.eval_task: s.mean_return for s in record.scores} for record in records]
+        scores = [f"{t.partition('/')[2]} {fmean(s[t] for s in last):.1f}" for t in last[0]]
+        facts = [*scores, f"{sum(record.seconds for record in records):.0f} s"]
+        self._say(f"[{self._done}/{self._to_train}] {label}: {', '.join(facts)}")
+
+    def _say(self, line: str) -> None:
+        self._console.print(line, soft_wrap=True)
+
+
+def print_summary(folder: Folder) -> None:
+    """The overview on standard output: a table per game, narrow enough for 80 columns."""
+    console = Console(markup=False, highlight=False)
+    console.width = max(console.width, 160)  # Never cut a number short.
+    overview = tables.overview(tables.summary(folder.finished(), folder.tasks))
+    for task, rows in overview.groupby("task", sort=False):
+        table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+        for name in overview.columns[1:]:
+            table.add_column(name, justify="left" if name == "method" else "right")
+        for row in rows.itertuples(index=False):
+            table.add_row(*row[1:])
+        console.print(f"\n{task}", style="bold")
+        console.print(table)
+    lines = ["", "Cells are the mean ± the standard deviation over seeds.", *tables.notes(folder)]
+    console.print("\n".join([*lines, f"Report: {folder.path / 'report.html'}"]), soft_wrap=True)
