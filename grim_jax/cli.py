@@ -106,7 +106,7 @@ def _add_settings(parser: argparse.ArgumentParser, required: str = "") -> None:
         if section not in groups:
             groups[section] = parser.add_argument_group(section)
         many = get_origin(field.type) is tuple
-        kind = get_args(field.type)[0] if many else field.type
+        kind: Any = get_args(field.type)[0] if many else field.type
         words = {int: "N", float: "X", str: "NAME", bool: "true|false"}
         groups[section].add_argument(
             _flag(name),

@@ -13,6 +13,7 @@ class LearnerConfig:
 
     steps: int = setting(20_000_000, "Agent steps per task and seed. An Atari step is 4 frames.")
     window: int = setting(250_000, "Steps per window. The best window's final weights are kept.")
+    eval_period: int = setting(1_000_000, "Steps between evaluations. One always ends the stage.")
     envs: int = setting(4, "Games played side by side, per seed.", high=65_536)
     batch_size: int = setting(32, "States per update.")
     replay_size: int = setting(200_000, "Steps that the replay holds. PQN has none.")
@@ -53,4 +54,3 @@ class EvalConfig:
         27_000, "Steps after which an episode is cut short. It still counts.", high=100_000_000
     )
     epsilon: float = setting(0.05, "The chance of a random action.", low=0, high=1)
-    period: int = setting(1_000_000, "Training steps between evaluations.")

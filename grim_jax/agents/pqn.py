@@ -55,9 +55,8 @@ class PQN:
             taken = outcome(c, action, actor.timestep)
             return actor, (seen, q.max(axis=-1), taken, actor.finished_scores)
 
-        actor, (seen, values, taken, scores) = jax.lax.scan(
-            play, state.actor, jax.random.split(play_key, c.rollout)
-        )
+        actor, rollout = jax.lax.scan(play, state.actor, jax.random.split(play_key, c.rollout))
+        seen, values, taken, scores = rollout
         targets = lambda_returns(
             reward=taken.reward,
             terminal=taken.terminal,

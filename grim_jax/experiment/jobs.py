@@ -11,6 +11,7 @@ import numpy as np
 from jax import Array
 
 from grim_jax.agents.collection import Collected, Collection
+from grim_jax.agents.config import LearnerConfig
 from grim_jax.agents.dqn import DQN
 from grim_jax.agents.pqn import PQN
 from grim_jax.consolidation.ltm import Consolidate, ConsolidateInputs
@@ -33,7 +34,6 @@ from grim_jax.experiment.training import (
 from grim_jax.generators.baselines import Noise, RealStates
 from grim_jax.generators.stages import Draw, DrawInputs, Imagine, ImagineInputs, Pool
 from grim_jax.losses import target_statistics
-from grim_jax.networks.config import NetworkConfig
 from grim_jax.policy import Policy, fresh_policy
 from grim_jax.stage import Params, Stage
 
@@ -65,8 +65,8 @@ class Job:
 
     def _teach(self) -> list[Result]:
         c = self.node.config.teacher
-        stage = {"dqn": DQN, "pqn": PQN}[c.algorithm](c, self._env(self.node.task))
-        rules = self._learner_rules(c.network)._replace(merit=highest_return, window=c.window)
+        stage = (DQN if c.algorithm == "dqn" else PQN)(c, self._env(self.node.task))
+        rules = self._learner_rules(c)._replace(merit=highest_return)
         return train(self._driver("teacher", stage, None), rules)
 
     def _consolidate(self) -> list[Result]:
@@ -93,9 +93,7 @@ class Job:
         else:
             c = replace(c, alpha=1.0, pool_size=1)  # Unused, so one program serves all values.
         stage = Consolidate(c, self._env(self.node.task))
-        rules = self._learner_rules(c.network)._replace(
-            merit=lowest_loss, window=c.window, score_at_start=True
-        )
+        rules = self._learner_rules(c)._replace(merit=lowest_loss, score_at_start=True)
         inputs = ConsolidateInputs(ltm, teacher, statistics, pool)
         return train(self._driver("ltm", stage, inputs), rules)
 
@@ -134,12 +132,13 @@ class Job:
         samples = examples(stack(result.weights for result in results), current, keys)
         return [result._replace(samples=of_seed(samples, i)) for i, result in enumerate(results)]
 
-    def _learner_rules(self, network: NetworkConfig) -> Rules:
-        config = self.node.config
+    def _learner_rules(self, c: LearnerConfig) -> Rules:
+        spec = self.node.config.spec
         return Rules(
             weights=lambda state: state.learner.policy.params,
-            score=lambda params, step: self._score(Policy(params, network, config.spec), step),
-            period=config.eval.period,
+            score=lambda params, step: self._score(Policy(params, c.network, spec), step),
+            window=c.window,
+            period=c.eval_period,
         )
 
     def _score(self, policy: Policy | None, step: int) -> Scores:

@@ -1,0 +1,25 @@
+# Each target makes the virtual environment that it needs. Set PYTHON to choose the interpreter.
+PYTHON ?= python3
+
+.PHONY: quickstart test lint
+
+quickstart: .venv/installed
+	.venv/bin/grim-jax run quickstart --out runs/quickstart
+
+test: .venv/installed-dev
+	.venv/bin/pytest -n 2 --dist loadfile
+
+lint: .venv/installed-dev
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	.venv/bin/pip install --quiet --no-compile --constraint constraints.txt --editable .
+	touch $@
+
+.venv/installed-dev: .venv/installed
+	.venv/bin/pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
+	touch $@

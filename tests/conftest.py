@@ -1,0 +1,26 @@
+import os
+
+# The tests' programs are tiny, so compiling is most of their time.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+os.environ["JAX_PLATFORMS"] = "cpu"
+os.environ["JAX_NUMPY_RANK_PROMOTION"] = "raise"
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture
+def toy_games(monkeypatch):
+    """Runs play `Signal` in place of MinAtar. Edit the returned dict to swap a game's rules."""
+    from grim_jax.envs.compiled import CompiledEnv
+    from tests.toys import Signal
+
+    names = ["minatar/breakout", "minatar/space_invaders", "minatar/freeway"]
+    games = {name: Signal(channel) for channel, name in enumerate(names)}
+    monkeypatch.setattr(
+        "grim_jax.experiment.jobs.make_env", lambda task, config: CompiledEnv(games[task], 100)
+    )
+    return games
