@@ -7,7 +7,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from grim_jax import losses
+    from grim_jax import analysis, losses
+    from grim_jax.analysis import ntk, sparsity
     from grim_jax.api import Run, load, run
     from grim_jax.errors import InputError
     from grim_jax.experiment.config_files import preset
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from grim_jax.experiment.states import collect_states
     from grim_jax.generators.base import Context
     from grim_jax.generators.gan import GAN
+    from grim_jax.networks.activations import ElephantLayer, elephant
     from grim_jax.policy import Policy, load_policy
 
 _HOMES = {
@@ -29,27 +31,36 @@ _HOMES = {
     "load_policy": "policy",
     "preset": "experiment.config_files",
     "run": "api",
+    "ElephantLayer": "networks.activations",
+    "elephant": "networks.activations",
+    "ntk": "analysis",
+    "sparsity": "analysis",
 }
 
 __all__ = [
     "GAN",
     "Context",
+    "ElephantLayer",
     "InputError",
     "Method",
     "Policy",
     "Run",
+    "analysis",
     "collect_states",
+    "elephant",
     "load",
     "load_policy",
     "losses",
+    "ntk",
     "preset",
     "run",
+    "sparsity",
 ]
 
 
 def __getattr__(name: str) -> Any:
-    if name == "losses":
-        return importlib.import_module("grim_jax.losses")
+    if name in ("analysis", "losses"):
+        return importlib.import_module(f"grim_jax.{name}")
     if name in _HOMES:
         return getattr(importlib.import_module(f"grim_jax.{_HOMES[name]}"), name)
     raise AttributeError(f"module 'grim_jax' has no attribute {name!r}")

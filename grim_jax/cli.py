@@ -61,6 +61,19 @@ def _report(arguments: argparse.Namespace) -> None:
         _print_summary(folder.path)
 
 
+def _ntk(arguments: argparse.Namespace) -> None:
+    from grim_jax.api import write_report
+    from grim_jax.experiment.folder import Folder
+    from grim_jax.experiment.kernels import measure_kernels
+    from grim_jax.report.tables import kernel_overview
+
+    folder = Folder.open(arguments.folder)
+    table = measure_kernels(folder, arguments.states, lambda line: print(line, file=sys.stderr))
+    write_report(folder)
+    print(kernel_overview(table).to_string(index=False))
+    print(f"Report: {folder.path / 'report.html'}")
+
+
 def _print_summary(path: Path) -> None:
     from grim_jax.experiment.folder import Folder
     from grim_jax.report.terminal import print_summary
@@ -87,6 +100,9 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     _add_settings(command("config", _config, "Print every setting as commented TOML."))
     report = command("report", _report, "Redraw a run's tables and report.")
     report.add_argument("folders", nargs="+", type=Path, metavar="DIR", help="Run folders.")
+    ntk = command("ntk", _ntk, "Add the kernel between a run's games to its report.")
+    ntk.add_argument("folder", type=Path, metavar="DIR", help="A run folder.")
+    ntk.add_argument("--states", type=int, default=64, metavar="N", help="Per game. Default 64.")
 
     arguments, extra = parser.parse_known_args([_spelt(word) for word in argv])
     if extra and extra[0].startswith("--"):

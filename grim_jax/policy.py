@@ -54,8 +54,9 @@ class Policy(struct.PyTreeNode):
 
     def _forward(self, params: Params, observations: ArrayLike) -> tuple[Array, list[Array]]:
         x, shape = jnp.asarray(observations), self.spec.shape
-        if self.spec.family == "minatar" and x.ndim == 4 and x.shape[-1] < shape[-1]:
-            x = jnp.pad(x, [(0, 0)] * 3 + [(0, shape[-1] - x.shape[-1])])
+        # Games with fewer channels are padded. Missing frames of a stack are an error.
+        if self.spec.history == 1 and x.ndim == len(shape) + 1 and x.shape[-1] < shape[-1]:
+            x = jnp.pad(x, [(0, 0)] * len(shape) + [(0, shape[-1] - x.shape[-1])])
         if x.shape[1:] != shape:
             raise InputError(
                 f"this {self.spec.family} policy takes a batch of shape "

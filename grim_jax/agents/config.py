@@ -25,6 +25,9 @@ class LearnerConfig:
     )
     rmsprop_decay: float = setting(0.99, "The decay of RMSProp's mean square.", high=1)
     rmsprop_eps: float = setting(1e-6, "The constant inside RMSProp's root.")
+    rmsprop_start: float = setting(
+        1.0, "RMSProp's first mean square: 1 as in TensorFlow 1, or 0 as in optax.", low=0
+    )
     max_gradient_norm: float = setting(10.0, "Longer gradients are scaled down to this norm.")
     network: NetworkConfig = NetworkConfig()
 

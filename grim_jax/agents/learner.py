@@ -55,8 +55,9 @@ def updates_due(config: LearnerConfig, iteration: Array, after: int = 0) -> tupl
 
 def _optimiser(config: LearnerConfig) -> optax.GradientTransformation:
     scale = {
-        # The mean square starts at 1, as in TensorFlow 1. From 0, the first updates are huge.
-        "rmsprop": optax.scale_by_rms(config.rmsprop_decay, config.rmsprop_eps, initial_scale=1),
+        "rmsprop": optax.scale_by_rms(
+            config.rmsprop_decay, config.rmsprop_eps, config.rmsprop_start
+        ),
         "adam": optax.scale_by_adam(),
         "radam": optax.scale_by_radam(),
     }

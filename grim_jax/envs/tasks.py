@@ -6,16 +6,19 @@ from grim_jax.errors import unknown
 from grim_jax.spec import SPECS, Spec
 
 _MINATAR = ("asterix", "breakout", "freeway", "seaquest", "space_invaders")
+_CLASSIC = {"mountaincar": "gym/MountainCar-v0", "acrobot": "gym/Acrobot-v1"}
 _NEED_TWO_PLAYERS = ("combat", "joust", "maze_craze", "warlords")
 
 
 def task_name(spelling: str) -> str:
-    """The task that `spelling` names. A game given without a family is an Atari game."""
+    """The task that `spelling` names. A bare name such as Breakout is the Atari game."""
     text = re.sub(r"(noframeskip|deterministic)?[-_]v\d+$", "", spelling.strip().lower())
     text = re.sub(r"^(.*)[-_]minatar$|^minatar[-_](.*)$", r"minatar/\1\2", text)
     family, _, game = text.rpartition("/")
+    if family in ("", "gym") and _letters(game) in _CLASSIC:
+        return _CLASSIC[_letters(game)]
     family = "atari" if family in ("", "ale") else family
-    known = [f"minatar/{name}" for name in _MINATAR]
+    known = [*(f"minatar/{name}" for name in _MINATAR), *_CLASSIC.values()]
     if family != "minatar":
         known += _atari_tasks()
     for task in known:

@@ -16,7 +16,7 @@ from grim_jax.experiment.config import Config
 from grim_jax.spec import Spec
 
 _PRESETS = resources.files(__package__) / "presets"
-_BASES = {"atari": "paper", "minatar": "quickstart"}
+_BASES = {"atari": "paper", "minatar": "quickstart", "gym": "classic"}
 """The preset that fills in what a file leaves out, by the family of its games."""
 
 
@@ -86,7 +86,7 @@ def _read_file(path: Path, changes: Mapping[str, Any]) -> Config:
 
 def _apply(base: Config, changes: Mapping[str, Any]) -> Config:
     config = base.override(changes)
-    if {base.spec.family, config.spec.family} == {"atari", "minatar"}:
+    if config.spec.family not in (base.spec.family, "gym"):  # Any dense layers suit the last.
         raise InputError(
             f"{config.tasks[0]} needs other networks than these, which are for {base.spec.family}: "
             f"start from a preset such as {_BASES[config.spec.family]}"

@@ -13,9 +13,11 @@ from grim_jax.stage import Params
 
 @dataclass(frozen=True)
 class Noise:
-    """Every pixel or flag uniform over its values. It keeps nothing."""
+    """Every pixel or flag uniform over its values, and floats on [-1, 1]. It keeps nothing."""
 
     def sample(self, params: Params, key: Array, n: int, spec: Spec) -> Array:
+        if spec.dtype == "float32":
+            return jax.random.uniform(key, (n, *spec.shape), minval=-1)
         return jax.random.randint(key, (n, *spec.shape), 0, int(spec.high) + 1).astype(spec.dtype)
 
 

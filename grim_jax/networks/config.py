@@ -19,6 +19,15 @@ class NetworkConfig:
     layer_norm: Literal["none", "dense", "all"] = setting(
         "none", "The layers that have LayerNorm before their activation."
     )
+    activation: Literal["relu", "tanh", "sigmoid", "elu", "elephant"] = setting(
+        "relu", "The dense layers' activation. elephant always has LayerNorm and spaced biases."
+    )
+    spaced_biases: bool = setting(
+        False, "Whether other activations' dense layers start as the Elephant's do, as a control."
+    )
+    bias_spread: float = setting(2.0, "The standard deviation of spaced biases.", low=0)
+    elephant_a: float = setting(0.1, "The half-width that each Elephant unit starts with.")
+    elephant_d: float = setting(4.0, "The steepness of the Elephant's sides.", low=1, high=64)
 
     def convolutions(self, spec: Spec) -> list[tuple[int, int, int]]:
         """Each one's channels, kernel and stride. Observations that are not images get none."""

@@ -41,6 +41,8 @@ class DenseGenerator(nn.Module):
         x = latents
         for width in self.hidden:
             x = nn.relu(nn.LayerNorm()(nn.Dense(width)(x)))
+        if self.spec.dtype == "float32":
+            return nn.Dense(math.prod(self.spec.shape))(x)
         # Nearly every MinAtar flag is off, so flags start off.
         bias = nn.initializers.constant(-3.0)
         x = nn.sigmoid(nn.Dense(math.prod(self.spec.shape), bias_init=bias)(x))

@@ -5,6 +5,7 @@ import math
 import flax.linen as nn
 from jax import Array
 
+from grim_jax.networks.activations import CLASSICAL, ElephantLayer, spaced_dense
 from grim_jax.networks.config import NetworkConfig
 from grim_jax.networks.convolution import Conv
 from grim_jax.spec import Spec
@@ -29,9 +30,20 @@ class QNetwork(nn.Module):
             layers.append(x)
         x = x.reshape(len(x), math.prod(x.shape[1:]))
         for i, width in enumerate(c.hidden):
-            x = nn.Dense(width, name=f"dense_{i}")(x)
-            if c.layer_norm != "none":
-                x = nn.LayerNorm(name=f"dense_norm_{i}")(x)
-            x = nn.relu(x)
+            x = self._dense(x, width, i)
             layers.append(x)
         return nn.Dense(self.spec.actions, name="head")(x), layers
+
+    def _dense(self, x: Array, width: int, i: int) -> Array:
+        c, name = self.config, f"dense_{i}"
+        if c.activation == "elephant":
+            return ElephantLayer(
+                width, c.elephant_a, d=c.elephant_d, spread=c.bias_spread, name=name
+            )(x)
+        if c.spaced_biases:
+            x = spaced_dense(width, c.bias_spread, name)(x)
+        else:
+            x = nn.Dense(width, name=name)(x)
+        if c.layer_norm != "none":
+            x = nn.LayerNorm(name=f"dense_norm_{i}")(x)
+        return CLASSICAL[c.activation](x)

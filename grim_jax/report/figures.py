@@ -83,8 +83,36 @@ def states(rows: Mapping[str, np.ndarray], columns: int = 10) -> Figure:
     return figure
 
 
+def kernels(matrices: Mapping[str, Mapping[str, np.ndarray]], tasks: Sequence[str]) -> Figure:
+    """Cosine kernels: a column per method, and a row per task boundary."""
+    size = (1.7 + 2.1 * len(matrices), 0.7 + 2.1 * len(tasks))
+    figure = Figure(figsize=size, layout="constrained")
+    axes = figure.subplots(len(tasks), len(matrices), squeeze=False, sharex=True, sharey=True)
+    names, middles = [_game(task) for task in tasks], np.arange(len(tasks)) + 0.5
+    for column, (method, by_task) in zip(axes.T, matrices.items(), strict=True):
+        column[0].set_title(method)
+        for ax, after in zip(column, tasks, strict=True):
+            matrix = by_task.get(after, np.full((1, 1), np.nan))
+            extent = (0, len(tasks), len(tasks), 0)
+            image = ax.imshow(
+                matrix, "RdBu_r", vmin=-1, vmax=1, extent=extent, interpolation="none"
+            )
+            for edge in range(1, len(tasks)):
+                ax.axhline(edge, color="black", linewidth=0.5)
+                ax.axvline(edge, color="black", linewidth=0.5)
+            slant = 0 if len(tasks) < 3 else 90
+            ax.set_xticks(middles, names, fontsize=8, rotation=slant)
+            ax.set_yticks(middles, names, fontsize=8, rotation=90 - slant, va="center")
+    for ax, name in zip(axes[:, 0], names, strict=True):
+        ax.set_ylabel(f"after {name}")
+    figure.colorbar(image, ax=axes, label="cosine", shrink=0.7)
+    return figure
+
+
 def picture(state: np.ndarray) -> np.ndarray:
     """A state in RGB: Atari's newest frame, or a colour for each MinAtar channel."""
+    if state.ndim == 1:  # Classic control: a stripe per number, blue below 0 and red above.
+        return colormaps["RdBu_r"](np.tile((1 + np.tanh(state)) / 2, (len(state), 1)))
     if state.dtype == np.uint8:
         return np.repeat(state[..., -1:], 3, axis=-1)
     palette = np.vstack([np.zeros(3), colormaps["tab10"](np.arange(10))[:, :3]])

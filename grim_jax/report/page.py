@@ -6,16 +6,18 @@ from collections.abc import Iterator, Sequence
 from html import escape
 
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 
 from grim_jax.experiment.folder import Finished, Folder
+from grim_jax.experiment.kernels import read_kernels
 from grim_jax.report import figures, tables
 from grim_jax.report.terminal import protocol
 
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; max-width: 56rem; margin: 2rem auto; padding: 0 1rem;
        color: #1a1a1a; background: white }
-img { width: 100% } h2 { margin-top: 2.5rem } .wide { overflow-x: auto }
+img { max-width: 100% } h2 { margin-top: 2.5rem } .wide { overflow-x: auto }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; font-size: 15px }
 th, td { padding: .25rem .6rem; text-align: right; border-bottom: 1px solid #ddd;
          white-space: nowrap }
@@ -43,7 +45,7 @@ def _sections(folder: Folder) -> Iterator[str]:
         f"Protocol: {protocol(folder.method_config(next(iter(folder.methods))))}"
     )
     overview = tables.overview(tables.summary(stages, folder.tasks))
-    yield f'<h2>Summary</h2><div class="wide">{overview.to_html(index=False, border=0)}</div>'
+    yield f"<h2>Summary</h2>{_table(overview)}"
     yield _text(
         "Cells are the mean ± the standard deviation over seeds. “Learned” is the LTM’s score when "
         "a game’s stage ends, and “final” its score after the last game. “Retained” puts the final "
@@ -61,6 +63,15 @@ def _sections(folder: Folder) -> Iterator[str]:
             yield _text("The top row is from that game. The rest cover every game seen so far.")
             name = f"states-{folder.tasks.index(task) + 1}"
             yield _image(folder, name, figures.states(rows), "Real and generated states")
+    if kernels := read_kernels(folder):
+        yield "<h2>The kernel between games</h2>"
+        yield _text(
+            "Each cell is the cosine between the gradients of two states’ greedy Q-values, for the "
+            "first seed. Where it is far from 0, an update on one state moves the other’s value."
+        )
+        figure = figures.kernels(kernels.matrices, kernels.tasks)
+        yield _image(folder, "ntk", figure, "The cosine NTK between games")
+        yield _table(tables.kernel_overview(kernels.table))
     if ((training["stage"] == "teacher") & (training["metric"] == "return")).any():
         yield "<h2>Teachers</h2>"
         yield _image(folder, "teachers", figures.teacher_curves(training), "Teachers' scores")
@@ -78,6 +89,10 @@ def _samples(folder: Folder, stages: Sequence[Finished], task: str) -> dict[str,
 
 def _text(text: str) -> str:
     return f"<p>{escape(text)}</p>"
+
+
+def _table(table: pd.DataFrame) -> str:
+    return f'<div class="wide">{table.to_html(index=False, border=0, escape=True)}</div>'
 
 
 def _image(folder: Folder, name: str, figure: Figure, description: str) -> str:

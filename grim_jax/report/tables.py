@@ -91,19 +91,22 @@ def beats_random(teacher: Score | None, random: Score | None) -> bool:
 
 def overview(summary: pd.DataFrame) -> pd.DataFrame:
     """The summary for reading: each cell is a mean over seeds and its standard deviation."""
-
-    def cell(values: pd.Series) -> str:
-        digits = 2 if values.name in ("retained", "forgetting") else 1
-        if not values.count():
-            return "-"
-        spread = f" ± {values.std():.{digits}f}" if values.count() > 1 else ""
-        return f"{round(values.mean(), digits) + 0:.{digits}f}{spread}"
-
+    digits = {c: 2 if c in ("retained", "forgetting") else 1 for c in SUMMARY[3:]}
     groups = summary.groupby(["task", "method"], sort=False)
-    rows = [[*names, *(cell(group[c]) for c in SUMMARY[3:])] for names, group in groups]
+    rows = [[*names, *(_cell(group[c], digits[c]) for c in digits)] for names, group in groups]
     order = list(dict.fromkeys(summary["task"]))
     rows.sort(key=lambda row: order.index(row[0]))
     return pd.DataFrame(rows, columns=["task", "method", *SUMMARY[3:]])
+
+
+def kernel_overview(table: pd.DataFrame) -> pd.DataFrame:
+    """`ntk.csv` for reading: the cosines between different games, over seeds."""
+    between = table[table["task"] != table["other_task"]]
+    table = between if len(between) else table
+    table = table.assign(games=table["task"] + " x " + table["other_task"])
+    groups = table.groupby(["method", "after", "games"], sort=False)
+    cosines = groups[["mean_cosine", "mean_abs_cosine"]].agg(lambda values: _cell(values, 3))
+    return cosines.reset_index()
 
 
 def notes(folder: Folder) -> list[str]:
@@ -143,6 +146,13 @@ def write_tables(folder: Folder) -> None:
     }
     for name, table in tables.items():
         folder.write(f"{name}.csv", table.to_csv(index=False, lineterminator="\n"))
+
+
+def _cell(values: pd.Series, digits: int) -> str:
+    if not values.count():
+        return "-"
+    spread = f" ± {values.std():.{digits}f}" if values.count() > 1 else ""
+    return f"{round(values.mean(), digits) + 0:.{digits}f}{spread}"
 
 
 def _origin(stage: Finished) -> dict[str, Any]:

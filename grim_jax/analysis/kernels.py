@@ -1,0 +1,99 @@
+"""The empirical NTK, K(x, x') = <grad f(x), grad f(x')>, and the kernels made from it.
+
+`f(params, batch)` must treat the items of its batch independently, so no batch norm in training
+mode. Each function works under `jit` and `vmap`. `block` is the most inputs whose Jacobians are
+held at a time; it changes memory and time, never the result.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from grim_jax.analysis.blocks import Function, as_batch, count, gram
+from grim_jax.errors import InputError
+from grim_jax.stage import Params
+
+
+def ntk(f: Function, params: Params, x1: Any, x2: Any = None, *, block: int | None = None) -> Array:
+    """The kernel between two batches, or within one.
+
+    Returns:
+        Shape (n1, n2) if `f` returns (n,), and (n1, n2, k, k) if it returns (n, k). Entry
+        [i, j, a, b] pairs output a of x1[i] with output b of x2[j].
+    """
+    return gram(f, params, x1, x2, block)
+
+
+def cosine_ntk(
+    f: Function, params: Params, x1: Any, x2: Any = None, *, block: int | None = None
+) -> Array:
+    """Cosines between whole Jacobians, shape (n1, n2). A zero gradient has cosine 0 with all."""
+    return gram(f, params, x1, x2, block, cosine=True).clip(-1, 1)
+
+
+def action_ntk(
+    f: Function,
+    params: Params,
+    x1: Any,
+    x2: Any = None,
+    *,
+    actions1: ArrayLike | None = None,
+    actions2: ArrayLike | None = None,
+    cosine: bool = False,
+    block: int | None = None,
+) -> Array:
+    """The kernel of one Q-value per state, shape (n1, n2). Actions not given are greedy."""
+    if x2 is None and actions2 is not None:
+        x2 = x1
+    first = _with_actions(f, params, x1, actions1)
+    second = None if x2 is None else _with_actions(f, params, x2, actions2)
+    return (cosine_ntk if cosine else ntk)(_AtAction(f), params, first, second, block=block)
+
+
+def gradient_interference(
+    loss: Function, params: Params, batch: Any, *, block: int | None = None
+) -> Array:
+    """Cosines between per-sample loss gradients, shape (n, n). Below 0, two samples conflict.
+
+    Args:
+        loss: `loss(params, batch)` gives each sample's loss, shape (n,).
+        batch: An array, or a tuple or dict of arrays such as (inputs, targets).
+    """
+    return cosine_ntk(loss, params, batch, block=block)
+
+
+GREEDY = -1
+
+
+@dataclass(frozen=True)
+class _AtAction:
+    """A class, not a closure, so that a second call with the same `f` compiles nothing."""
+
+    f: Function
+
+    def __call__(self, params: Params, batch: tuple[Any, Array]) -> Array:
+        states, actions = batch
+        q = self.f(params, states)
+        actions = jnp.where(actions == GREEDY, q.argmax(axis=-1), actions)
+        return jnp.take_along_axis(q, actions[:, None], axis=-1)[:, 0]
+
+
+def _with_actions(f: Function, params: Params, x: Any, actions: Any) -> tuple[Any, Array]:
+    x = as_batch(x)
+    n, q = count(x), jax.eval_shape(lambda params, x: f(params, x), params, x)
+    if q.ndim != 2:
+        raise InputError(f"f must return Q-values of shape (n, actions), not {q.shape}")
+    if actions is None:
+        return x, jnp.full(n, GREEDY)
+    if not isinstance(actions, jax.core.Tracer):
+        actions = np.asarray(actions)
+        if not np.isin(actions, np.arange(q.shape[1])).all():
+            raise InputError(f"actions must be whole numbers from 0 to {q.shape[1] - 1}")
+    if actions.shape != (n,):
+        raise InputError(f"{n} states need actions of shape ({n},), not {actions.shape}")
+    return x, jnp.asarray(actions, int)

@@ -1,0 +1,77 @@
+"""What the kernel says about one update (Lan, Vasan and Mahmood, arXiv 2509.19159)."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from grim_jax.analysis.blocks import Function
+from grim_jax.analysis.kernels import ntk
+from grim_jax.errors import InputError
+from grim_jax.stage import Params
+
+
+class Properties(NamedTuple):
+    """The paper's three properties, for an update at one input."""
+
+    error_correction: Array
+    """K(x_t, x_t). Property 1 holds if it is not 0."""
+    forgetting: Array
+    """The largest |K(x, x_t)| / K(x_t, x_t) over x other than x_t. Property 2 wants 0."""
+    distant_forgetting: Array
+    """The same over x farther than `radius` from x_t. Property 3 wants it near 0."""
+
+
+class Change(NamedTuple):
+    """How the outputs move."""
+
+    predicted: Array
+    actual: Array
+
+
+def ntk_properties(
+    f: Function, params: Params, x: ArrayLike, x_t: ArrayLike, *, radius: float
+) -> Properties:
+    """How far an update at the one input `x_t` spreads over the batch `x`, for a scalar `f`."""
+    x, x_t = _batch_and_item(x, x_t)
+    kernel = ntk(f, params, jnp.concatenate([x_t, x]), x_t)[:, 0]
+    if kernel.ndim > 1:
+        raise InputError("ntk_properties needs an f that returns shape (n,): pick one output")
+    own = kernel[0]
+    spread = jnp.abs(kernel[1:]) / jnp.where(own > 0, own, 1)
+    distance = jnp.linalg.norm((x.astype(float) - x_t).reshape(len(x), -1), axis=-1)
+    return Properties(own, *(spread.max(where=distance > r, initial=0) for r in (0, radius)))
+
+
+def sgd_step_change(
+    f: Function,
+    params: Params,
+    x: ArrayLike,
+    x_t: ArrayLike,
+    loss: Callable[[Array], Array],
+    learning_rate: float,
+) -> Change:
+    """The change in f(x) from one SGD step at the one input `x_t`.
+
+    The prediction is -rate x K(x, x_t) x dL/df, and its error is of second order in the rate.
+
+    Args:
+        loss: The loss, as a function of the output at `x_t`.
+    """
+    x, x_t = _batch_and_item(x, x_t)
+    kernel = ntk(f, params, x, x_t)[:, 0]
+    slope = jax.grad(loss)(f(params, x_t)[0])
+    gradient = jax.grad(lambda p: loss(f(p, x_t)[0]))(params)
+    stepped = jax.tree.map(lambda w, g: w - learning_rate * g, params, gradient)
+    with jax.default_matmul_precision("highest"):
+        return Change(-learning_rate * jnp.dot(kernel, slope), f(stepped, x) - f(params, x))
+
+
+def _batch_and_item(x: Any, x_t: Any) -> tuple[Array, Array]:
+    x, x_t = jnp.asarray(x), jnp.asarray(x_t)
+    if x_t.shape not in (x.shape[1:], (1, *x.shape[1:])):
+        raise InputError(f"x_t must be one input of shape {x.shape[1:]}, not {x_t.shape}")
+    return x, x_t.reshape(1, *x.shape[1:])
