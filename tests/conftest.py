@@ -1,7 +1,13 @@
 import os
+from importlib.metadata import version
 
-# The tests' programs are tiny, so compiling is most of their time.
-os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+# The tests' programs are tiny, so compiling is most of their time. XLA aborts on a flag that it
+# does not know, so the second is kept to the version that we pin.
+os.environ.setdefault(
+    "XLA_FLAGS",
+    "--xla_backend_optimization_level=0"
+    + " --xla_cpu_use_fusion_emitters=false" * version("jaxlib").startswith("0.10."),
+)
 os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ["JAX_NUMPY_RANK_PROMOTION"] = "raise"
 

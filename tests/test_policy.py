@@ -33,7 +33,7 @@ def test_forward_and_reverse_mode_agree(policy):
 
     _, forward = jax.jit(lambda p: jax.jvp(f, (p,), (p,)))(policy.params)
     products = jax.tree.map(jnp.vdot, jax.jit(jax.grad(f))(policy.params), policy.params)
-    assert forward == pytest.approx(sum(jax.tree.leaves(products)), rel=1e-4)
+    np.testing.assert_allclose(forward, sum(jax.tree.leaves(products)), rtol=1e-4)
 
 
 def test_the_papers_network_has_its_known_size_and_feature_layer():

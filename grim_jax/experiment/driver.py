@@ -23,6 +23,9 @@ MAX_CHUNK_STEPS = 4096
 Totals = dict[str, np.ndarray]
 """Each metric's total and weight in float64, with shape (2, seeds)."""
 
+OnProgress = Callable[[int, Totals], None]
+"""Told, after each chunk, the steps done so far and that chunk's metrics."""
+
 
 def stage_keys(seeds: Sequence[int], name: str) -> Array:
     """One key per seed, which depends on the seed and the name alone."""
@@ -38,7 +41,7 @@ class Driver:
         stage: Stage,
         keys: Array,
         inputs: Any,
-        on_progress: Callable[[int], None] = lambda steps: None,
+        on_progress: OnProgress = lambda steps, totals: None,
     ) -> None:
         self.stage, self.keys, self.on_progress = stage, keys, on_progress
         self.inputs = jax.device_put(inputs)
@@ -58,8 +61,9 @@ class Driver:
                     _chunk(self.stage, self.state, self.inputs, self.keys, self.iteration, stop)
                 )
                 self.iteration = stop
-            add_totals(totals, {name: np.array(m, np.float64) for name, m in metrics.items()})
-            self.on_progress(stop * self.stage.stride)
+            chunk = {name: np.array(mean, np.float64) for name, mean in metrics.items()}
+            add_totals(totals, chunk)
+            self.on_progress(stop * self.stage.stride, chunk)
         return totals
 
     def finish(self) -> Any:

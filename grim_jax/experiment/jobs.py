@@ -17,7 +17,7 @@ from grim_jax.agents.pqn import PQN
 from grim_jax.consolidation.ltm import Consolidate, ConsolidateInputs
 from grim_jax.envs.base import Env
 from grim_jax.envs.make import make_env
-from grim_jax.experiment.driver import Driver, stage_keys
+from grim_jax.experiment.driver import Driver, OnProgress, stage_keys
 from grim_jax.experiment.methods import collected_states
 from grim_jax.experiment.plan import Node
 from grim_jax.experiment.store import Record, Result, Score, Store
@@ -48,8 +48,8 @@ class Job:
     node: Node
     seeds: Sequence[int]
     store: Store
-    progress: Callable[[str, int], Callable[[int], None]]
-    """Given an activity and its length in steps, returns the function to tell steps done."""
+    progress: Callable[[str, int], OnProgress]
+    """Given an activity and its length in steps, returns the function that follows it."""
 
     def run(self) -> list[Result]:
         kinds = {

@@ -13,6 +13,7 @@ from grim_jax.envs.emulators import closing_pools
 from grim_jax.errors import Diverged, InputError, RunError
 from grim_jax.experiment.config import Config
 from grim_jax.experiment.config_files import preset
+from grim_jax.experiment.driver import OnProgress
 from grim_jax.experiment.folder import Folder, sections
 from grim_jax.experiment.jobs import Job
 from grim_jax.experiment.methods import Method, MethodTable
@@ -25,7 +26,7 @@ class Watcher(Protocol):
 
     def planned(self, config: Config, to_train: int, stored: int) -> None: ...
 
-    def activity(self, label: str, steps: int) -> Callable[[int], None]: ...
+    def activity(self, label: str, steps: int) -> OnProgress: ...
 
     def finished(self, label: str, records: Sequence[Record]) -> None: ...
 
@@ -61,7 +62,7 @@ def execute(
 
 
 def _train(folder: Folder, node: Node, label: str, seeds: list[int], watcher: Watcher) -> None:
-    def progress(activity: str, steps: int) -> Callable[[int], None]:
+    def progress(activity: str, steps: int) -> OnProgress:
         return watcher.activity(label if activity == node.kind else f"{label}, {activity}", steps)
 
     started = time.monotonic()

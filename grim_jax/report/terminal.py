@@ -1,7 +1,7 @@
 """Progress and results in a terminal, or in a log file."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from datetime import timedelta
 from statistics import fmean
 from typing import Self
@@ -12,6 +12,7 @@ from rich.progress import BarColumn, Progress, TextColumn
 from rich.table import Table
 
 from grim_jax.experiment.config import Config
+from grim_jax.experiment.driver import OnProgress, Totals
 from grim_jax.experiment.folder import Folder
 from grim_jax.experiment.store import Record
 from grim_jax.report import tables
@@ -41,7 +42,7 @@ class Terminal:
         self._console = Console(stderr=True, quiet=quiet, markup=False, highlight=False)
         self._bar = Progress(
             TextColumn("{task.description}", markup=False),
-            BarColumn(20),
+            BarColumn(10),
             TextColumn("{task.fields[pace]}", markup=False),
             console=self._console,
             transient=True,
@@ -64,21 +65,23 @@ class Terminal:
         self._say(f"Stages: {to_train} to run, {stored} already stored.")
         self._bar.start()
 
-    def activity(self, label: str, steps: int) -> Callable[[int], None]:
+    def activity(self, label: str, steps: int) -> OnProgress:
         label = f"[{self._done + 1}/{self._to_train}] {label}"
         self._bar.update(self._task, description=label, total=steps, completed=0, pace="compiling")
         first: tuple[float, int] | None = None
-        logged = time.monotonic()
+        logged, score = time.monotonic(), ""
 
-        def update(done: int) -> None:
-            nonlocal first, logged
+        def update(done: int, chunk: Totals) -> None:
+            nonlocal first, logged, score
             now = time.monotonic()
+            if "return" in chunk and chunk["return"][1].any():
+                score = f", score {chunk['return'][0].sum() / chunk['return'][1].sum():.1f}"
             if first is None:  # The first chunk's time is mostly compilation.
                 first = now, done
                 return
             rate = (done - first[1]) / (now - first[0])
             left = timedelta(seconds=round(max(steps - done, 0) / rate))
-            pace = f"{min(done / steps, 1):.0%}, {rate:,.0f} steps/s per seed, {left} left"
+            pace = f"{min(done / steps, 1):.0%}, {rate:,.0f} steps/s, {left} left{score}"
             self._bar.update(self._task, completed=done, pace=pace)
             if self._bar.disable and now - logged > LOG_SECONDS:
                 logged = now

@@ -85,12 +85,15 @@ def test_a_short_chunk_or_a_second_driver_compiles_nothing(caplog):
     assert "_init" in caplog.text  # The log does show a compilation when there is one.
 
 
-def test_ctrl_c_inside_a_callback_waits_for_the_chunk():
+def test_ctrl_c_inside_a_callback_waits_for_the_chunk(request):
     class Interrupted(Scripted):
         def step(self, count, script, key, iteration):
             jax.debug.callback(lambda: os.kill(os.getpid(), signal.SIGINT))
             return count + 1, {}
 
+    # A process started in the background would ignore the signal.
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, usual))
     driver = drive(Interrupted(5000))
     with pytest.raises(KeyboardInterrupt):
         driver.finish()

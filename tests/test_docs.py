@@ -1,0 +1,51 @@
+import re
+from pathlib import Path
+
+import pytest
+
+import grim_jax
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def example(page, language):
+    return re.search(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)[1]
+
+
+def test_the_api_page_lists_every_public_name():
+    page = (ROOT / "docs/api.md").read_text()
+    for module in grim_jax, grim_jax.losses, grim_jax.analysis:
+        for name in module.__all__:
+            assert getattr(module, name) and re.search(rf"[`.]{name}[`(.]", page), name
+
+
+def test_the_api_example(toy_games, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec(example("api.md", "python"), names := {})
+    assert names["q_values"].shape == (100, 6)
+
+
+def test_the_kernel_example():
+    exec(example("analysis.md", "python"), names := {})
+    assert names["kernel"].shape == (100, 100)
+    predicted, actual = (float(change[0]) for change in names["change"])
+    assert predicted == pytest.approx(actual, rel=0.05)
+
+
+def test_the_config_example(tmp_path):
+    (tmp_path / "mine.toml").write_text(example("running.md", "toml"))
+    assert len(grim_jax.preset(tmp_path / "mine.toml").variants) == 2
+
+
+@pytest.mark.parametrize(
+    "path", sorted(ROOT.glob("experiments/*/*.toml")), ids=lambda p: p.parent.name
+)
+def test_an_experiments_config_reads(path):
+    assert grim_jax.preset(path).tasks
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for link in re.findall(r"\]\((?!https:)([^)#]+)", page.read_text()):
+        assert (page.parent / link).exists(), link
