@@ -12,7 +12,7 @@ from jax import Array
 
 from grim_jax.envs.tasks import task_name
 from grim_jax.errors import InputError, unknown
-from grim_jax.experiment.config import Config, method_name
+from grim_jax.experiment.config import Config, method_key
 from grim_jax.experiment.folder import Folder
 from grim_jax.experiment.methods import Method, MethodTable
 from grim_jax.experiment.runner import execute
@@ -92,7 +92,7 @@ class Run:
         return TrainedGenerator(params, code.generator, config.spec)
 
     def _method(self, spelling: str) -> str:
-        if (name := method_name(spelling)) not in self._folder.methods:
+        if (name := self._folder.spelling(spelling)) not in self._folder.methods:
             raise unknown("method", spelling, self._folder.methods)
         return name
 
@@ -126,8 +126,8 @@ def run(
     if not isinstance(config, Config):
         raise InputError(f"run takes a config, such as grim_jax.preset(name), not {config!r}")
     own = dict(methods or {})
-    names = [*config.override().methods, *map(method_name, own)]
-    config = config.override(methods=list(dict.fromkeys(names)))
+    names = {method_key(name): name for name in (*config.override().methods, *own)}
+    config = config.override(methods=list(names.values()))
     with Terminal(quiet) as terminal:
         folder = execute(config, Path(out).expanduser(), own, terminal, tables.write_tables)
     write_report(folder)

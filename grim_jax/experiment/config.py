@@ -53,8 +53,9 @@ class Config:
         flat = settings.dotted({**(changes or {}), **more})
         tables: dict[str, dict[str, Any]] = {}
         for key in [key for key in flat if key.startswith("variants.")]:
-            name, _, inner = key.removeprefix("variants.").partition(".")
-            tables.setdefault(method_name(name), {})[inner] = flat.pop(key)
+            # A dot ends the name, unless it is a decimal point, as in alpha-0.5.
+            name, *inner = re.split(r"\.(?!\d)", key.removeprefix("variants."), maxsplit=1)
+            tables.setdefault(method_key(name), {})["".join(inner)] = flat.pop(key)
         config = settings.override(self, flat)
         variants = {variant.name: variant for variant in self.variants}
         variants |= {name: _variant(name, table) for name, table in tables.items()}
@@ -64,8 +65,9 @@ class Config:
             methods=tuple(map(method_name, config.methods)),
             variants=tuple(variants.values()),
         )
-        for name in ("tasks", "seeds", "methods"):
-            _check_list(name, getattr(config, name))
+        _check_list("tasks", config.tasks)
+        _check_list("seeds", config.seeds)
+        _check_list("methods", [method_key(name) for name in config.methods])
         for task in config.tasks:
             if spec_of(task) != config.spec:
                 raise InputError(
@@ -76,19 +78,24 @@ class Config:
 
 
 def method_name(spelling: str) -> str:
-    """A method's one name. The rule keeps it harmless in a path, a page or a spreadsheet."""
-    name = spelling.strip().lower().replace("_", "-")
+    """A method's name in tables. The rule keeps it harmless in a path, a page or a spreadsheet."""
+    name = spelling.strip().lower()
     if ".py:" in name:
         raise InputError(
             f"{spelling!r} names code, and a config never runs code. "
             f"Pass it on the command line: --methods {spelling}"
         )
-    if not re.fullmatch(r"[a-z][a-z0-9-]{0,39}", name):
+    if not re.fullmatch(r"[a-z]([a-z0-9_-]|\.(?=[0-9])){0,39}", name):
         raise InputError(
             f"{spelling!r} cannot name a method: use a letter, "
-            "then up to 39 letters, digits, '-' or '_'"
+            "then up to 39 letters, digits, decimal points, '-' or '_'"
         )
     return name
+
+
+def method_key(spelling: str) -> str:
+    """The form in which names are compared."""
+    return method_name(spelling).replace("_", "-")
 
 
 def method_settings(owner: str, changes: Mapping[str, Any]) -> dict[str, Any]:
@@ -140,9 +147,7 @@ def _variant(name: str, table: dict[str, Any]) -> Variant:
     base = table.pop("base", None)
     if not isinstance(base, str):
         raise InputError(f'variant {name} needs a base method, such as base = "grim"')
-    return Variant(
-        name, method_name(base), tuple(method_settings(f"variant {name}", table).items())
-    )
+    return Variant(name, method_key(base), tuple(method_settings(f"variant {name}", table).items()))
 
 
 def _check_list(name: str, items: Sequence[Any]) -> None:

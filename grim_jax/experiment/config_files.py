@@ -53,7 +53,7 @@ def to_toml(config: Config) -> str:
         for s in sections[section]:
             lines += [f"# {s.field.metadata['doc']}", f"{s.field.name} = {_literal(s.value)}"]
     for variant in config.variants:
-        lines += ["", f"[variants.{variant.name}]", f"base = {_literal(variant.base)}"]
+        lines += ["", f"[variants.{_literal(variant.name)}]", f"base = {_literal(variant.base)}"]
         lines += [f"{name} = {_literal(value)}" for name, value in variant.changes]
     return "\n".join(lines) + "\n"
 

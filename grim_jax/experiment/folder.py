@@ -11,7 +11,7 @@ import jax
 
 from grim_jax import settings
 from grim_jax.errors import InputError
-from grim_jax.experiment.config import Config
+from grim_jax.experiment.config import Config, method_key
 from grim_jax.experiment.config_files import to_toml
 from grim_jax.experiment.plan import Node
 from grim_jax.experiment.store import Record, Store
@@ -99,6 +99,10 @@ class Folder:
     @property
     def tasks(self) -> list[str]:
         return self.manifest["tasks"]
+
+    def spelling(self, method: str) -> str:
+        """The name under which this run lists a method, if it has it."""
+        return {method_key(name): name for name in self.methods}.get(method_key(method), method)
 
     def method_config(self, method: str) -> Config:
         return Config().override(self.methods[method]["settings"], tasks=self.tasks)

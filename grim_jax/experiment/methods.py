@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from grim_jax import settings
 from grim_jax.errors import InputError, unknown
-from grim_jax.experiment.config import Config, check, method_name, method_settings
+from grim_jax.experiment.config import Config, check, method_key, method_settings
 from grim_jax.experiment.user_code import UserGenerator
 from grim_jax.generators.baselines import Noise, RealStates
 from grim_jax.generators.gan import GAN
@@ -90,19 +90,21 @@ class MethodTable:
         for spelling, method in own.items():
             if not isinstance(method, Method):
                 raise InputError(f"{spelling} is a {type(method).__name__}, not a grim_jax.Method")
-            if method_name(spelling) in self._defined:
+            if method_key(spelling) in self._defined:
                 raise InputError(f"method {spelling} is defined twice")
-            self._defined[method_name(spelling)] = method
+            self._defined[method_key(spelling)] = method
         if taken := self._defined.keys() & _BUILT_IN.keys():
             raise InputError(f"{min(taken)} is a built-in method: give yours another name")
 
     def can_build(self, name: str, seen: tuple[str, ...] = ()) -> bool:
         """False for a method that needs code which this run was not given."""
+        name = method_key(name)
         if name in self._defined and name not in seen:
-            return self.can_build(method_name(self._defined[name].base), (*seen, name))
+            return self.can_build(self._defined[name].base, (*seen, name))
         return name in _BUILT_IN
 
     def recipe(self, name: str) -> Recipe:
+        name = method_key(name)
         parts = self._parts(name, ())
         config = replace(self._config, methods=(name,)).override(parts.changes)
         try:
@@ -120,7 +122,7 @@ class MethodTable:
             advice = "A method of your own needs its code: --methods FILE.py:NAME."
             raise unknown("method", name, [*_BUILT_IN, *self._defined], advice)
         method = self._defined[name]
-        base = self._parts(method_name(method.base), (*seen, name))
+        base = self._parts(method_key(method.base), (*seen, name))
         return _Parts(
             base.source if method.generator is None else _own(name, method.generator),
             {**base.changes, **method_settings(f"method {name}", method.settings)},

@@ -46,6 +46,8 @@ def execute(
     Folder.claim(out)  # Refuse someone else's folder before putting a lock in it.
     with _locked(out):
         folder = Folder.claim(out)
+        plans = {folder.spelling(name): nodes for name, nodes in plans.items()}
+        config = replace(config, methods=tuple(plans))
         folder.describe(*_extended(folder, config, own, plans))
         nodes = _in_order(plans, config.until)
         missing = {
@@ -122,7 +124,7 @@ def _extended(
     }
     for name in folder.methods.keys() - plans.keys():
         before = preset(folder.path / "config.toml")
-        if (before.tasks, sections(before)) != (config.tasks, sections(config)):
+        if (tuple(folder.tasks), sections(before)) != (config.tasks, sections(config)):
             raise InputError(
                 f"{folder.path} holds your method {name}. To change the run's tasks or settings, "
                 f"pass its code too: --methods FILE.py:{name}"

@@ -46,7 +46,7 @@ class Terminal:
             TextColumn("{task.fields[pace]}", markup=False),
             console=self._console,
             transient=True,
-            disable=quiet or not (self._console.is_terminal or self._console.is_jupyter),
+            disable=quiet or not self._console.is_terminal,
         )
         self._task = self._bar.add_task("starting", total=None, pace="")
         self._done = self._to_train = 0

@@ -37,7 +37,7 @@ def test_a_printed_preset_reads_back_and_can_be_planned(name, tmp_path):
         CLEAN.replace("1000000", "1e6"),
         CLEAN.replace("1000000", "1_000_000").replace("learning_starts", "learning-starts"),
         CLEAN.upper(),
-        CLEAN.replace("grim-raw", "grim_raw").replace("minatar/freeway", "Freeway-MinAtar"),
+        CLEAN.replace(".grim-raw", ".grim_raw").replace("minatar/freeway", "Freeway-MinAtar"),
     ],
 )
 def test_a_file_as_people_write_it(text, tmp_path):
@@ -57,6 +57,14 @@ def test_any_value_is_refused_or_survives_printing(tmp_path_factory, name, value
     except InputError:
         return
     assert read(tmp_path_factory.mktemp("config"), to_toml(config)) == config
+
+
+def test_a_variants_name_may_hold_a_number(tmp_path):
+    config = read(
+        tmp_path, 'methods = ["a_0.5"]\n[variants."a_0.5"]\nbase = "grim"\nltm.alpha = 0.5'
+    )
+    assert config.methods == ("a_0.5",) and read(tmp_path, to_toml(config)) == config
+    assert MethodTable(config, {}).recipe("A-0.5").config.ltm.alpha == 0.5
 
 
 def keys(method="grim", **changes):

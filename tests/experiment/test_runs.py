@@ -131,17 +131,17 @@ def test_raw_targets_start_from_a_copy_of_the_teacher(tmp_path):
 
 def test_a_users_method_is_read_back_without_its_code(tmp_path):
     own = constant_generator()
-    run(tmp_path, {"blank": own}, methods=["none"])
-    assert set(run(tmp_path, methods=["none"]).summary["method"]) == {"none", "blank"}
+    run(tmp_path, {"all_off": own}, methods=["none"])
+    assert set(run(tmp_path, methods=["none"]).summary["method"]) == {"none", "all_off"}
     result = grim_jax.load(tmp_path)
-    assert not same_bits(result.policy("blank", 0), result.policy("none", 0))
-    assert not result.generator("blank", 0, code=own).sample(jax.random.key(0), 2).any()
+    assert not same_bits(result.policy("all_off", 0), result.policy("none", 0))
+    assert not result.generator("all_off", 0, code=own).sample(jax.random.key(0), 2).any()
     with pytest.raises(InputError, match="code="):
-        result.generator("blank", 0)
+        result.generator("all_off", 0)
     with pytest.raises(InputError, match=r"--methods FILE\.py:NAME"):
         grim_jax.run(grim_jax.preset(tmp_path / "config.toml"), tmp_path)
-    with pytest.raises(InputError, match="the code behind method blank has changed"):
-        run(tmp_path, {"blank": constant_generator(extra=1)}, methods=["none"])
+    with pytest.raises(InputError, match="the code behind method all_off has changed"):
+        run(tmp_path, {"all_off": constant_generator(extra=1)}, methods=["none"])
 
 
 @pytest.mark.parametrize(
