@@ -11,7 +11,7 @@ import pandas as pd
 from jax import Array
 
 from grim_jax.envs.tasks import task_name
-from grim_jax.errors import InputError, unknown
+from grim_jax.errors import InputError
 from grim_jax.experiment.config import Config, method_key
 from grim_jax.experiment.folder import Folder
 from grim_jax.experiment.methods import Method, MethodTable
@@ -19,6 +19,7 @@ from grim_jax.experiment.runner import execute
 from grim_jax.policy import Policy
 from grim_jax.report import tables
 from grim_jax.report.page import write_page
+from grim_jax.report.study import Study, study
 from grim_jax.report.terminal import Terminal
 from grim_jax.spec import Spec
 from grim_jax.stage import Params
@@ -59,14 +60,14 @@ class Run:
 
     def policy(self, method: str, seed: int, after: str | None = None) -> Policy:
         """The LTM after the task `after`. By default, after the last."""
-        method = self._method(method)
+        method = self._folder.method(method)
         config = self._folder.method_config(method)
         params = self._weights(method, "ltm", after or config.tasks[-1], seed)
         return Policy(params, config.ltm.network, config.spec)
 
     def teacher(self, task: str, seed: int, *, method: str | None = None) -> Policy:
         """That game's teacher. `method` matters only where variants change the teacher."""
-        method = self._method(method or next(iter(self._folder.methods)))
+        method = self._folder.method(method or next(iter(self._folder.methods)))
         config = self._folder.method_config(method)
         params = self._weights(method, "teacher", task, seed)
         return Policy(params, config.teacher.network, config.spec)
@@ -79,7 +80,7 @@ class Run:
         Args:
             code: For a method of your own, its `Method`. A run folder holds no code.
         """
-        method = self._method(method)
+        method = self._folder.method(method)
         config, source = self._folder.method_config(method), self._folder.methods[method]["source"]
         if source is None:
             raise InputError(f"{method} has no generator in this run")
@@ -90,11 +91,6 @@ class Run:
         if code is None:
             raise InputError(f"{method} has a generator of your own: pass its Method as code=")
         return TrainedGenerator(params, code.generator, config.spec)
-
-    def _method(self, spelling: str) -> str:
-        if (name := self._folder.spelling(spelling)) not in self._folder.methods:
-            raise unknown("method", spelling, self._folder.methods)
-        return name
 
     def _weights(self, method: str, kind: str, task: str, seed: int) -> Params:
         folder, task = self._folder, task_name(task)
@@ -128,10 +124,7 @@ def run(
     own = dict(methods or {})
     names = {method_key(name): name for name in (*config.override().methods, *own)}
     config = config.override(methods=list(names.values()))
-    with Terminal(quiet) as terminal:
-        folder = execute(config, Path(out).expanduser(), own, terminal, tables.write_tables)
-    write_report(folder)
-    return Run(folder)
+    return Run(train(config, Path(out).expanduser(), own, quiet))
 
 
 def load(out: str | os.PathLike[str]) -> Run:
@@ -139,6 +132,14 @@ def load(out: str | os.PathLike[str]) -> Run:
     return Run(Folder.open(Path(out).expanduser()))
 
 
-def write_report(folder: Folder) -> None:
-    tables.write_tables(folder)
-    write_page(folder)
+def train(config: Config, out: Path, own: Mapping[str, Method], quiet: bool = False) -> Folder:
+    """`run` for the methods that the config names, which may be among `own` or built on them."""
+    with Terminal(quiet) as terminal:
+        folder = execute(config, out, own, terminal, lambda f: tables.write_tables(study([f]), out))
+    write_report(study([folder]), out)
+    return folder
+
+
+def write_report(runs: Study, out: Path) -> None:
+    tables.write_tables(runs, out)
+    write_page(runs, out)

@@ -1,6 +1,7 @@
-"""The `grim-jax` command: parse, call, print. JAX is imported only once a command needs it."""
+"""The `grim-jax` command line. JAX is imported only once a command needs it."""
 
 import argparse
+import signal
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,6 +12,10 @@ from grim_jax.errors import InputError, RunError, unknown
 from grim_jax.experiment.config import Config
 from grim_jax.experiment.config_files import preset, preset_names, to_toml
 
+_SETTINGS = {setting.name: setting.field for setting in settings.walk(Config())}
+_PROTOCOL = [f"env.{name}" for name in ("backend", "sticky_actions", "noop_max")]
+_PROTOCOL += [name for name in _SETTINGS if name.startswith("eval.")]
+
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
@@ -19,119 +24,110 @@ class _Parser(argparse.ArgumentParser):
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Returns 0 when done, 2 for bad input, 1 for another failure and 130 if interrupted."""
+    usual = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        arguments = _parse(sys.argv[1:] if argv is None else argv)
-        arguments.command(arguments)
+        _call(**_parse(sys.argv[1:] if argv is None else argv))
     except (InputError, RunError, OSError) as error:
         print(f"grim-jax: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
     except KeyboardInterrupt:
         print("grim-jax: interrupted. Repeat the command to go on.", file=sys.stderr)
         return 130
+    finally:
+        signal.signal(signal.SIGTERM, usual)
     return 0
 
 
-def _run(arguments: argparse.Namespace) -> None:
-    changes, own = _changes(arguments), {}
-    for i, reference in enumerate(changes.get("methods", [])):
-        if ":" in reference or reference.endswith(".py"):
-            from grim_jax.experiment.user_code import import_method
+def _call(command: str, **arguments: Any) -> None:
+    changes = {name: arguments.pop(name) for name in _SETTINGS if name in arguments}
+    if command == "config":
+        print(to_toml(preset(arguments["config"], **changes)), end="")
+        return
 
-            name, method = import_method(reference)
-            own[name], changes["methods"][i] = method, name
-    config = preset(arguments.config, **changes)
+    from grim_jax import commands
 
-    from grim_jax import api
-    from grim_jax.experiment.driver import keep_freed_memory
-
-    keep_freed_memory()
-    _print_summary(api.run(config, arguments.out, methods=own).path)
-
-
-def _config(arguments: argparse.Namespace) -> None:
-    print(to_toml(preset(arguments.config, **_changes(arguments))), end="")
-
-
-def _report(arguments: argparse.Namespace) -> None:
-    from grim_jax.api import write_report
-    from grim_jax.experiment.folder import Folder
-
-    for folder in [Folder.open(path) for path in arguments.folders]:
-        write_report(folder)
-        _print_summary(folder.path)
+    if command == "sweep":
+        lists = {k: v for k, v in changes.items() if get_origin(_SETTINGS[k].type) is not tuple}
+        grid = {name: values for name, values in lists.items() if len(values) > 1}
+        fixed = {k: v[0] if k in lists else v for k, v in changes.items() if k not in grid}
+        commands.sweep(**arguments, changes=fixed, grid=grid)
+    elif command == "play":
+        commands.play(**arguments, methods=changes["methods"])
+    elif command in ("run", "eval"):
+        (commands.run if command == "run" else commands.evaluate)(**arguments, changes=changes)
+    else:
+        getattr(commands, command)(**arguments)
 
 
-def _ntk(arguments: argparse.Namespace) -> None:
-    from grim_jax.api import write_report
-    from grim_jax.experiment.folder import Folder
-    from grim_jax.experiment.kernels import measure_kernels
-    from grim_jax.report.tables import kernel_overview
-
-    folder = Folder.open(arguments.folder)
-    table = measure_kernels(folder, arguments.states, lambda line: print(line, file=sys.stderr))
-    write_report(folder)
-    print(kernel_overview(table).to_string(index=False))
-    print(f"Report: {folder.path / 'report.html'}")
-
-
-def _print_summary(path: Path) -> None:
-    from grim_jax.experiment.folder import Folder
-    from grim_jax.report.terminal import print_summary
-
-    print_summary(Folder.open(path))
-
-
-def _changes(arguments: argparse.Namespace) -> dict[str, Any]:
-    return {k: v for k, v in vars(arguments).items() if k in settings.values(Config())}
-
-
-def _parse(argv: Sequence[str]) -> argparse.Namespace:
+def _parse(argv: Sequence[str]) -> dict[str, Any]:
     parser = _Parser(prog="grim-jax", description="Learn games in turn, without forgetting.")
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    commands = parser.add_subparsers(required=True, dest="command", metavar="COMMAND")
 
-    def command(name: str, function: Any, text: str) -> argparse.ArgumentParser:
-        sub = commands.add_parser(name, help=text, description=text, allow_abbrev=False)
-        sub.set_defaults(command=function)
+    def command(name: str, text: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=text, description=text, allow_abbrev=False)
+
+    def from_config(name: str, text: str) -> None:
+        sub, out = command(name, text), "" if name == "config" else "--out DIR "
+        sub.usage = f"%(prog)s PRESET_OR_TOML {out}[--SETTING VALUE ...]"
+        presets = f"{', '.join(preset_names())}, or a TOML file."
+        sub.add_argument("config", metavar="PRESET_OR_TOML", help=presets)
+        if out:
+            sub.add_argument(
+                "--out", required=True, type=_path, metavar="DIR", help="The run folder."
+            )
+        _add_settings(sub, list(_SETTINGS), several=name == "sweep")
+
+    def on_folder(name: str, text: str) -> argparse.ArgumentParser:
+        sub = command(name, text)
+        sub.add_argument("folder", type=_path, metavar="DIR", help="A run folder.")
         return sub
 
-    run = command("run", _run, "Train what the folder lacks, then write its report.")
-    run.add_argument("--out", required=True, metavar="DIR", help="The run folder.")
-    _add_settings(run, "--out DIR ")
-    _add_settings(command("config", _config, "Print every setting as commented TOML."))
-    report = command("report", _report, "Redraw a run's tables and report.")
-    report.add_argument("folders", nargs="+", type=Path, metavar="DIR", help="Run folders.")
-    ntk = command("ntk", _ntk, "Add the kernel between a run's games to its report.")
-    ntk.add_argument("folder", type=Path, metavar="DIR", help="A run folder.")
+    from_config("run", "Train what the folder lacks, then write its report.")
+    from_config("sweep", "Run a grid over each setting that is given several values.")
+    from_config("config", "Print every setting as commented TOML.")
+    report = command("report", "Draw one report, over a run or several.")
+    report.add_argument("folders", nargs="+", type=_path, metavar="DIR", help="Run folders.")
+    where = "Where to write. By default the run folder, or for several, the first's comparison/."
+    report.add_argument("--out", type=_path, metavar="DIR", help=where)
+    _add_settings(on_folder("eval", "Score a run again, under other rules if given."), _PROTOCOL)
+    play = on_folder("play", "Write a GIF of each game, before and after the next is learnt.")
+    play.add_argument("--methods", nargs="+", metavar="NAME", help="By default, all.")
+    play.add_argument("--seed", type=int, metavar="N", help="By default, the first.")
+    play.add_argument("--steps", type=int, default=300, metavar="N", help="At most. Default 300.")
+    ntk = on_folder("ntk", "Add the kernel between a run's games to its report.")
     ntk.add_argument("--states", type=int, default=64, metavar="N", help="Per game. Default 64.")
 
     arguments, extra = parser.parse_known_args([_spelt(word) for word in argv])
     if extra and extra[0].startswith("--"):
-        raise unknown("flag", extra[0].partition("=")[0], map(_flag, settings.values(Config())))
+        flags = commands.choices[arguments.command]._option_string_actions
+        raise unknown("flag", extra[0].partition("=")[0], flags)
     if extra:
         parser.error(f"unexpected argument {extra[0]!r}")
-    return arguments
+    return vars(arguments)
 
 
-def _add_settings(parser: argparse.ArgumentParser, required: str = "") -> None:
-    parser.usage = f"%(prog)s PRESET_OR_TOML {required}[--SETTING VALUE ...]"
-    presets = ", ".join(preset_names())
-    parser.add_argument("config", metavar="PRESET_OR_TOML", help=f"{presets}, or a TOML file.")
+def _add_settings(parser: argparse.ArgumentParser, names: list[str], several: bool = False) -> None:
     groups: dict[str, Any] = {"": parser}
-    for name, _, field in settings.walk(Config()):
-        section = name.rpartition(".")[0]
+    for name in names:
+        section, field = name.rpartition(".")[0], _SETTINGS[name]
         if section not in groups:
             groups[section] = parser.add_argument_group(section)
         many = get_origin(field.type) is tuple
         kind: Any = get_args(field.type)[0] if many else field.type
         words = {int: "N", float: "X", str: "NAME", bool: "true|false"}
+        bare = {"nargs": "?", "const": "true"} if kind is bool and not several else {}
         groups[section].add_argument(
             _flag(name),
             dest=name,
-            nargs="*" if many else None,
             default=argparse.SUPPRESS,
             metavar="|".join(get_args(kind)) if get_origin(kind) is Literal else words[kind],
             help=field.metadata["doc"],
+            **(bare or {"nargs": "*" if many else "+" if several else None}),
         )
+
+
+def _path(text: str) -> Path:
+    return Path(text).expanduser()
 
 
 def _flag(name: str) -> str:

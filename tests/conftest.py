@@ -26,7 +26,8 @@ def toy_games(monkeypatch):
 
     names = ["minatar/breakout", "minatar/space_invaders", "minatar/freeway"]
     games = {name: Signal(channel) for channel, name in enumerate(names)}
-    monkeypatch.setattr(
-        "grim_jax.experiment.jobs.make_env", lambda task, config: CompiledEnv(games[task], 100)
-    )
+    for module in "experiment.jobs", "experiment.scoring", "report.video":
+        monkeypatch.setattr(
+            f"grim_jax.{module}.make_env", lambda task, _: CompiledEnv(games[task], 100)
+        )
     return games

@@ -91,3 +91,10 @@ class DQN:
         )
         metrics = {"return": actor.finished_scores, "loss": Mean.of(total, last - first)}
         return DQNState(learner, target, actor, replay), metrics
+
+    def with_actor(self, state: DQNState, actor: Actor, iteration: Array) -> DQNState:
+        """Go on in new games. Their opening replaces the replay's newest step, as a break."""
+        nothing = outcome(self.config, jnp.zeros(self.config.envs, jnp.int32), actor.timestep)
+        return state._replace(
+            actor=actor, replay=state.replay.write(iteration, actor.timestep, nothing)
+        )

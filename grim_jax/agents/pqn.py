@@ -84,3 +84,7 @@ class PQN:
             "loss": Mean.of(losses.sum(), len(losses)),
         }
         return PQNState(learner, actor), metrics
+
+    def with_actor(self, state: PQNState, actor: Actor, iteration: Array) -> PQNState:
+        """Go on in new games."""
+        return state._replace(actor=actor)

@@ -88,3 +88,9 @@ class Consolidate:
         learner, total = jax.lax.fori_loop(first, last, update, (state.learner, jnp.zeros(())))
         metrics = {"return": actor.finished_scores, "loss": Mean.of(total, last - first)}
         return ConsolidateState(learner, actor, replay), metrics
+
+    def with_actor(
+        self, state: ConsolidateState, actor: Actor, iteration: Array
+    ) -> ConsolidateState:
+        """Go on in new games. Their first step marks the break in the replay."""
+        return state._replace(actor=actor)

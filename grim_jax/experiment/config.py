@@ -15,6 +15,9 @@ from grim_jax.generators.config import GeneratorConfig
 from grim_jax.settings import setting
 from grim_jax.spec import Spec
 
+MAX_LIST = 1024
+"""The most seeds, or methods, in one command."""
+
 
 @dataclass(frozen=True)
 class Variant:
@@ -37,6 +40,11 @@ class Config:
         ("grim",), "none, noise, real, repr, grim or a variant. As a flag, also FILE.py:NAME."
     )
     until: Literal["teachers", "end"] = setting("end", "Where to stop.")
+    teachers: tuple[str, ...] = setting(
+        (), "Take teachers from this run folder, or from one policy file per game, in order."
+    )
+    checkpoint_seconds: float = setting(300.0, "Seconds between checkpoints of a stage.", low=0)
+    tensorboard: bool = setting(False, "Whether to write TensorBoard logs in the run folder.")
     env: EnvConfig = EnvConfig()
     teacher: TeacherConfig = TeacherConfig()
     ltm: LTMConfig = LTMConfig()
@@ -85,10 +93,10 @@ def method_name(spelling: str) -> str:
             f"{spelling!r} names code, and a config never runs code. "
             f"Pass it on the command line: --methods {spelling}"
         )
-    if not re.fullmatch(r"[a-z]([a-z0-9_-]|\.(?=[0-9])){0,39}", name):
+    if not re.fullmatch(r"[a-z]([a-z0-9_-]|\.(?=[0-9])){0,149}", name):
         raise InputError(
             f"{spelling!r} cannot name a method: use a letter, "
-            "then up to 39 letters, digits, decimal points, '-' or '_'"
+            "then up to 149 letters, digits, decimal points, '-' or '_'"
         )
     return name
 
@@ -153,6 +161,8 @@ def _variant(name: str, table: dict[str, Any]) -> Variant:
 def _check_list(name: str, items: Sequence[Any]) -> None:
     if not items:
         raise InputError(f"{name} is empty")
+    if len(items) > MAX_LIST:
+        raise InputError(f"{name} has {len(items):,} entries, and the limit is {MAX_LIST:,}")
     for i, item in enumerate(items):
         if item in items[:i]:
             raise InputError(f"{name} lists {item} twice")

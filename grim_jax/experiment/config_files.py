@@ -77,6 +77,8 @@ def _read_file(path: Path, changes: Mapping[str, Any]) -> Config:
             tasks = changes.get("tasks", table.get("tasks", "minatar/breakout"))
             name = _BASES[Config().override(tasks=tasks).spec.family]
         config = _apply(preset(name), table)
+        beside = [str(path.parent / Path(file).expanduser()) for file in config.teachers]
+        config = config.override(teachers=beside)
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text: save it as UTF-8") from None
     except (OSError, tomllib.TOMLDecodeError, InputError) as error:

@@ -2,11 +2,8 @@
 
 import ctypes
 import platform
-import signal
-import threading
 import zlib
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -15,6 +12,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from grim_jax.agents.acting import start
+from grim_jax.envs.atari import AtariEnv
+from grim_jax.experiment import interrupts
+from grim_jax.experiment.tracing import fill, hollow
 from grim_jax.stage import Metrics, Stage, iterations
 
 MAX_CHUNK_STEPS = 4096
@@ -48,17 +49,19 @@ class Driver:
         self.iteration = 0
         self.length = iterations(stage.steps, stage.stride)
         self.chunk = max(1, min(self.length // 100, MAX_CHUNK_STEPS // stage.stride))
-        with _deferred_interrupt():
-            self.state = jax.block_until_ready(_init(stage, keys, self.inputs))
+        self._program = hollow(stage)
+        with interrupts.held():
+            self.state = jax.block_until_ready(_init(*self._program, keys, self.inputs))
 
     def advance(self, until: int) -> Totals:
         """Run up to that iteration. How the way there is cut into chunks changes no state."""
         totals: Totals = {}
         while self.iteration < until:
             stop = min(self.iteration + self.chunk, until)
-            with _deferred_interrupt():
+            with interrupts.held():
+                interrupts.check()
                 self.state, metrics = jax.block_until_ready(
-                    _chunk(self.stage, self.state, self.inputs, self.keys, self.iteration, stop)
+                    _chunk(*self._program, self.state, self.inputs, self.keys, self.iteration, stop)
                 )
                 self.iteration = stop
             chunk = {name: np.array(mean, np.float64) for name, mean in metrics.items()}
@@ -71,6 +74,14 @@ class Driver:
         self.advance(self.length)
         return self.state
 
+    def resume(self, state: Any, iteration: int) -> None:
+        """Go on from a saved state. Emulators cannot be saved, so their games start afresh."""
+        self.state, self.iteration = jax.device_put(state), iteration
+        if isinstance(getattr(self.stage, "env", None), AtariEnv):
+            with interrupts.held():
+                restarted = _restart(self.stage, self.state, self.keys, iteration)
+                self.state = jax.block_until_ready(restarted)
+
 
 def add_totals(totals: Totals, more: Totals) -> None:
     for name, value in more.items():
@@ -78,16 +89,25 @@ def add_totals(totals: Totals, more: Totals) -> None:
 
 
 @partial(jax.jit, static_argnums=0)
-def _init(stage: Stage, keys: Array, inputs: Any) -> Any:
+def _init(shell: Stage, numbers: list[float], keys: Array, inputs: Any) -> Any:
+    stage = fill(shell, numbers)
     state = jax.vmap(lambda key, x: stage.init(jax.random.split(key)[0], x))(keys, inputs)
     # A weakly typed leaf would change type in the first chunk, and so compile a second time.
     return jax.tree.map(lambda x: x.astype(x.dtype) if x.weak_type else x, state)
 
 
-@partial(jax.jit, static_argnums=0, donate_argnums=1)
+@partial(jax.jit, static_argnums=0, donate_argnums=2)
 def _chunk(
-    stage: Stage, state: Any, inputs: Any, keys: Array, start: Array, stop: Array
+    shell: Stage,
+    numbers: list[float],
+    state: Any,
+    inputs: Any,
+    keys: Array,
+    first: Array,
+    stop: Array,
 ) -> tuple[Any, Metrics]:
+    stage = fill(shell, numbers)
+
     @jax.jit  # So that `eval_shape` and the loop share one trace.
     @partial(jax.vmap, in_axes=(0, 0, 0, None))
     def step(state: Any, inputs: Any, key: Array, iteration: Array) -> tuple[Any, Metrics]:
@@ -98,26 +118,18 @@ def _chunk(
         state, metrics = step(carry[0], inputs, keys, iteration)
         return state, jax.tree.map(jnp.add, carry[1], metrics)
 
-    start, stop = jnp.int32(start), jnp.int32(stop)
-    zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(step, state, inputs, keys, start)[1])
-    return jax.lax.fori_loop(start, stop, body, (state, zeros))
+    first, stop = jnp.int32(first), jnp.int32(stop)
+    zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(step, state, inputs, keys, first)[1])
+    return jax.lax.fori_loop(first, stop, body, (state, zeros))
 
 
-@contextmanager
-def _deferred_interrupt() -> Iterator[None]:
-    """Hold Ctrl-C back: raised inside an emulator's callback, it would surface as an XLA error."""
-    usual = signal.getsignal(signal.SIGINT) is signal.default_int_handler
-    if not usual or threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    pressed = []
-    signal.signal(signal.SIGINT, lambda *_: pressed.append(True))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-    if pressed:
-        raise KeyboardInterrupt
+@partial(jax.jit, static_argnums=0, donate_argnums=1)
+def _restart(stage: Any, state: Any, keys: Array, iteration: Array) -> Any:
+    def restart(state: Any, key: Array) -> Any:
+        key = jax.random.fold_in(jax.random.split(key, 3)[2], iteration)  # Unused until now.
+        return stage.with_actor(state, start(stage.env, key, stage.config.envs), iteration)
+
+    return jax.vmap(restart)(state, keys)
 
 
 def keep_freed_memory() -> None:

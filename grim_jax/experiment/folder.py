@@ -1,6 +1,7 @@
 """The run folder: what it holds, and whether a run may write to it."""
 
 import json
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from importlib import metadata
@@ -10,11 +11,14 @@ from typing import Any, NamedTuple
 import jax
 
 from grim_jax import settings
-from grim_jax.errors import InputError
+from grim_jax.errors import InputError, RunError, unknown
+from grim_jax.experiment.checkpoints import unfinished
 from grim_jax.experiment.config import Config, method_key
 from grim_jax.experiment.config_files import to_toml
 from grim_jax.experiment.plan import Node
 from grim_jax.experiment.store import Record, Store
+from grim_jax.experiment.training import Progress
+from grim_jax.policy import Policy
 
 FORMAT_VERSION = 1
 _LIBRARIES = (
@@ -81,8 +85,9 @@ class Folder:
             raise InputError(f"{path} is a file, and a run needs a folder")
         if (path / "manifest.json").exists():
             return cls.open(path)
-        ours = {"manifest.json.draft", ".lock"}
-        if path.exists() and (others := sorted({p.name for p in path.iterdir()} - ours)):
+        ours = re.compile(r"\.lock|\.manifest\.json\.\d+")
+        others = sorted(p.name for p in path.glob("*") if not ours.fullmatch(p.name))
+        if others:
             raise InputError(
                 f"{path} holds other files, such as {others[0]}. Choose a new or empty folder"
             )
@@ -104,6 +109,32 @@ class Folder:
         """The name under which this run lists a method, if it has it."""
         return {method_key(name): name for name in self.methods}.get(method_key(method), method)
 
+    def method(self, spelling: str) -> str:
+        """`spelling`, for a method that must be there."""
+        if (name := self.spelling(spelling)) not in self.methods:
+            raise unknown("method", spelling, self.methods)
+        return name
+
+    def shared_config(self) -> Config:
+        """A config with the games and the protocol that all methods share."""
+        return self.method_config(next(iter(self.methods)))
+
+    def policy(self, stage: Finished) -> Policy:
+        """A teacher or an LTM."""
+        config = self.method_config(stage.method)
+        network = config.teacher.network if stage.kind == "teacher" else config.ltm.network
+        return Policy(self.store.weights(stage.key, stage.seed), network, config.spec)
+
+    def version_changes(self) -> list[str]:
+        """A line for each library that has changed since some of the stored work was done."""
+        now = self.manifest["versions"]
+        return [
+            f"Part of this run was made with {name} {version}, and part with {now.get(name)}. "
+            "Versions can change scores."
+            for name, versions in self.manifest.get("earlier_versions", {}).items()
+            for version in versions
+        ]
+
     def method_config(self, method: str) -> Config:
         return Config().override(self.methods[method]["settings"], tasks=self.tasks)
 
@@ -117,13 +148,31 @@ class Folder:
                             method, seed, stage["kind"], stage["task"], stage["key"], record
                         )
 
+    def unfinished(self) -> Iterator[Finished]:
+        """Stages in progress, with what they had measured at their last checkpoint."""
+        for method, entry in self.methods.items():
+            for stage in entry["stages"]:
+                for notes in unfinished(self.store.path(stage["key"])):
+                    for row, seed in enumerate(notes["seeds"]):
+                        record = Progress.from_notes(notes).record(row, 0)
+                        yield Finished(
+                            method, seed, stage["kind"], stage["task"], stage["key"], record
+                        )
+
     def describe(self, config: Config, plans: Mapping[str, Sequence[Node]]) -> None:
         """Record what is about to run. Methods without a new plan keep their entry."""
         entries = self.methods | {name: _entry(nodes) for name, nodes in plans.items()}
+        versions, earlier = _versions(), self.manifest.get("earlier_versions", {})
+        for name, version in self.manifest.get("versions", {}).items():
+            used = {*earlier.pop(name, []), version} - {versions.get(name), None}
+            earlier |= {name: sorted(used)} if used else {}
+        device = jax.local_devices()[0]
+        devices = [*self.manifest.get("devices", []), device.device_kind]
         self.manifest = {
             "format_version": FORMAT_VERSION,
-            "versions": _versions(),
-            "devices": [f"{d.platform}: {d.device_kind}" for d in jax.local_devices()[:1]],
+            "versions": versions,
+            "earlier_versions": earlier,
+            "devices": list(dict.fromkeys(devices)),
             "tasks": list(config.tasks),
             "seeds": list(config.seeds),
             "methods": {name: entries[name] for name in config.methods},
@@ -141,11 +190,19 @@ class Folder:
         self.write("manifest.json", json.dumps(self.manifest, indent=1) + "\n")
 
     def write(self, name: str, content: str | bytes) -> None:
-        """Replace a file in one move, so that a reader never sees half of it."""
-        draft = self.path / f"{name}.draft"
-        draft.parent.mkdir(exist_ok=True)
+        replace_file(self.path / name, content)
+
+
+def replace_file(path: Path, content: str | bytes) -> None:
+    """Write in one move, so that neither a reader nor a full disk meets half a file."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
         draft.write_bytes(content.encode() if isinstance(content, str) else content)
-        draft.replace(self.path / name)
+        draft.replace(path)
+    except OSError as error:
+        draft.unlink(missing_ok=True)
+        raise RunError(f"cannot write {path}: {error.strerror}") from error
 
 
 def sections(config: Config) -> dict[str, Any]:

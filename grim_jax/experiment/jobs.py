@@ -1,13 +1,12 @@
 """What each kind of stage does: load its parents, gather its inputs, and train."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from grim_jax.agents.collection import Collected, Collection
@@ -17,17 +16,17 @@ from grim_jax.agents.pqn import PQN
 from grim_jax.consolidation.ltm import Consolidate, ConsolidateInputs
 from grim_jax.envs.base import Env
 from grim_jax.envs.make import make_env
+from grim_jax.experiment.checkpoints import Checkpoints
 from grim_jax.experiment.driver import Driver, OnProgress, stage_keys
 from grim_jax.experiment.methods import collected_states
-from grim_jax.experiment.plan import Node
-from grim_jax.experiment.store import Record, Result, Score, Store
+from grim_jax.experiment.plan import Node, pool_size
+from grim_jax.experiment.scoring import Scores, score
+from grim_jax.experiment.store import Record, Result, Store
 from grim_jax.experiment.training import (
     Rules,
-    Scores,
     highest_return,
     lowest_loss,
     of_seed,
-    play_episodes,
     stack,
     train,
 )
@@ -50,6 +49,7 @@ class Job:
     store: Store
     progress: Callable[[str, int], OnProgress]
     """Given an activity and its length in steps, returns the function that follows it."""
+    checkpoints: Checkpoints
 
     def run(self) -> list[Result]:
         kinds = {
@@ -65,9 +65,12 @@ class Job:
 
     def _teach(self) -> list[Result]:
         c = self.node.config.teacher
+        if self.node.given:
+            weights = stack(map(self.node.given.weights, self.seeds))
+            return self._adopt(Policy(weights, c.network, self.node.config.spec))
         stage = (DQN if c.algorithm == "dqn" else PQN)(c, self._env(self.node.task))
         rules = self._learner_rules(c)._replace(merit=highest_return)
-        return train(self._driver("teacher", stage, None), rules)
+        return train(self._driver("teacher", stage, None), rules, self.checkpoints)
 
     def _consolidate(self) -> list[Result]:
         config, parents = self.node.config, self.node.parents
@@ -76,10 +79,7 @@ class Job:
             ltm = self._policy("previous_ltm")
         elif c.targets == "raw" and c.network == teacher.network:
             # Without normalisation, the paper's first LTM is a copy of its teacher.
-            return [
-                Result(Record(scores=scores), of_seed(teacher.params, i))
-                for i, scores in enumerate(self._score(teacher, 0))
-            ]
+            return self._adopt(teacher)
         else:
             ltm = _fresh_policies(c.network, config.spec, stage_keys(self.seeds, "ltm weights"))
         statistics = jnp.zeros(len(self.seeds)), jnp.ones(len(self.seeds))
@@ -88,24 +88,19 @@ class Job:
             statistics = _statistics(self._collect("normalisation", teacher, count), c.targets)
         pool = None
         if "previous_generator" in parents:
-            draws = c.steps // c.update_period * c.batch_size
-            pool = self._draw("pseudo-states", min(c.pool_size, draws), labeller=ltm)
-        else:
-            c = replace(c, alpha=1.0, pool_size=1)  # Unused, so one program serves all values.
+            pool = self._draw("pseudo-states", labeller=ltm)
         stage = Consolidate(c, self._env(self.node.task))
         rules = self._learner_rules(c)._replace(merit=lowest_loss, score_at_start=True)
         inputs = ConsolidateInputs(ltm, teacher, statistics, pool)
-        return train(self._driver("ltm", stage, inputs), rules)
+        return train(self._driver("ltm", stage, inputs), rules, self.checkpoints)
 
     def _imagine(self) -> list[Result]:
         config, parents = self.node.config, self.node.parents
         assert self.node.source is not None
         c, generator = config.generator, self.node.source.generator
-        count = (
-            min(collected_states(config), 2000)
-            if isinstance(generator, Noise)
-            else collected_states(config)
-        )
+        count = collected_states(config)
+        if isinstance(generator, Noise):  # It needs states only to show beside its own.
+            count = min(count, 2000)
         current = self._collect("states", self._policy("teacher"), count)
         keys = stage_keys(self.seeds, f"generator {self.node.task}")
         first = "previous_generator" not in parents
@@ -116,20 +111,14 @@ class Job:
             stored = jax.jit(jax.vmap(generator.store))(stored, keys, current)
             results = [Result(Record(), of_seed(stored, i)) for i in range(len(self.seeds))]
         else:
-            draws = min(c.pool_size, c.steps * c.batch_size)
-            earlier = None if first else self._draw("earlier states", draws, labeller=None)
+            earlier = None if first else self._draw("earlier states", labeller=None)
             ltm = self._policy("ltm") if "ltm" in parents else None
             stage = Imagine(generator, config.spec, len(self.node.tasks), c.steps)
             driver = self._driver("generator", stage, ImagineInputs(current, earlier, ltm))
-            results = train(driver, Rules(weights=lambda state: state.params))
-
-        @jax.jit
-        @jax.vmap
-        def examples(params: Params, current: Collected, key: Array) -> dict[str, Array]:
-            generated = generator.sample(params, key, SAMPLES, config.spec)
-            return {"real": current.sample(key, SAMPLES), "generated": generated}
-
-        samples = examples(stack(result.weights for result in results), current, keys)
+            results = train(driver, Rules(weights=lambda state: state.params), self.checkpoints)
+        weights = DrawInputs(stack(result.weights for result in results), None)
+        generated = Driver(Draw(generator, config.spec, SAMPLES), keys, weights).finish()
+        samples = {"real": _examples(current, keys), "generated": generated.states[:, 0]}
         return [result._replace(samples=of_seed(samples, i)) for i, result in enumerate(results)]
 
     def _learner_rules(self, c: LearnerConfig) -> Rules:
@@ -141,27 +130,22 @@ class Job:
             period=c.eval_period,
         )
 
+    def _adopt(self, policy: Policy) -> list[Result]:
+        """Score weights that need no training."""
+        scores = enumerate(self._score(policy, 0))
+        return [Result(Record(scores=mine), of_seed(policy.params, i)) for i, mine in scores]
+
     def _score(self, policy: Policy | None, step: int) -> Scores:
-        """Play every game seen so far. A seed meets the same episodes at every evaluation."""
-        c = self.node.config.eval
-        scores: Scores = [[] for _ in self.seeds]
-        for task in self.node.tasks:
-            # The cap on episodes is `eval.max_steps`, never the time limit of training.
-            env = make_env(task, replace(self.node.config.env, time_limit=c.max_steps + 100))
-            played = play_episodes(c, env, stage_keys(self.seeds, f"evaluation {task}"), policy)
-            for mine, returns, capped in zip(scores, *played, strict=True):
-                mean, std = float(np.mean(returns)), float(np.std(returns))
-                mine.append(Score(step, task, mean, std, c.episodes, int(capped.sum())))
-        return scores
+        return score(self.node.config, self.node.tasks, self.seeds, policy, step)
 
     def _collect(self, activity: str, teacher: Policy, count: int) -> Collected:
         stage = Collection(self._env(self.node.task), count)
         return self._driver(activity, stage, teacher).finish()
 
-    def _draw(self, activity: str, count: int, labeller: Policy | None) -> Pool:
+    def _draw(self, activity: str, labeller: Policy | None) -> Pool:
         source = self.node.parents["previous_generator"].source
         assert source is not None
-        stage = Draw(source.generator, self.node.config.spec, count)
+        stage = Draw(source.generator, self.node.config.spec, pool_size(self.node))
         inputs = DrawInputs(self._weights("previous_generator"), labeller)
         return self._driver(activity, stage, inputs).finish()
 
@@ -182,6 +166,7 @@ class Job:
 
 
 _fresh_policies = jax.jit(jax.vmap(fresh_policy, (None, None, 0)), static_argnums=(0, 1))
+_examples = jax.jit(jax.vmap(lambda collected, key: collected.sample(key, SAMPLES)))
 
 
 @partial(jax.jit, static_argnums=1)

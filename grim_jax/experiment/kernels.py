@@ -41,9 +41,7 @@ def measure_kernels(folder: Folder, states: int, tell: Callable[[str], None]) ->
     def states_of(teacher: Finished) -> Array:
         if (teacher.key, teacher.seed) not in collected:
             rules = folder.method_config(teacher.method).env
-            found = states_under(
-                rules, _policy(folder, teacher), teacher.task, states, teacher.seed
-            )
+            found = states_under(rules, folder.policy(teacher), teacher.task, states, teacher.seed)
             collected[teacher.key, teacher.seed] = found
         return collected[teacher.key, teacher.seed]
 
@@ -58,7 +56,7 @@ def measure_kernels(folder: Folder, states: int, tell: Callable[[str], None]) ->
         if show or key not in known:
             tell(f"{ltm.method}, seed {ltm.seed}, after {ltm.task}")
             batch = jnp.concatenate([states_of(teacher) for teacher in theirs if teacher])
-            kernel = np.asarray(_cosines(_policy(folder, ltm), batch))
+            kernel = np.asarray(_cosines(folder.policy(ltm), batch))
             known[key] = block_means(kernel, folder.tasks)
             if show:
                 matrices[f"{ltm.method} {ltm.task}"] = kernel
@@ -98,9 +96,3 @@ def block_means(kernel: np.ndarray, tasks: list[str]) -> list[list[object]]:
 @jax.jit
 def _cosines(policy: Policy, states: Array) -> Array:
     return action_ntk(policy.apply, policy.params, states, cosine=True)
-
-
-def _policy(folder: Folder, stage: Finished) -> Policy:
-    config = folder.method_config(stage.method)
-    network = config.teacher.network if stage.kind == "teacher" else config.ltm.network
-    return Policy(folder.store.weights(stage.key, stage.seed), network, config.spec)

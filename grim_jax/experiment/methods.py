@@ -107,6 +107,8 @@ class MethodTable:
         name = method_key(name)
         parts = self._parts(name, ())
         config = replace(self._config, methods=(name,)).override(parts.changes)
+        if config.teachers and config.teacher != self._config.teacher:
+            raise InputError(f"{name} changes teacher settings, but this run's teachers are given")
         try:
             check(config)
         except InputError as error:

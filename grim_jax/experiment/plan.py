@@ -5,16 +5,25 @@ Methods whose stages have equal keys share them.
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from grim_jax import settings
 from grim_jax.experiment.config import Config
 from grim_jax.experiment.methods import Recipe, Source
+from grim_jax.stage import Params
 
 REVISIONS = {"random": 1, "teacher": 1, "ltm": 1, "generator": 1}
 """Raise a kind's number when a change to the code changes its results."""
+
+
+class Given(NamedTuple):
+    """A teacher that was trained elsewhere."""
+
+    digest: str
+    weights: Callable[[int], Params]
+    """By seed."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +37,7 @@ class Node:
     identity: Mapping[str, Any]
     parents: Mapping[str, "Node"] = field(default_factory=dict)
     source: Source | None = None
+    given: Given | None = None
     key: str = field(init=False)
 
     def __post_init__(self) -> None:
@@ -41,7 +51,7 @@ class Node:
         return self.tasks[-1]
 
 
-def plan(recipe: Recipe) -> list[Node]:
+def plan(recipe: Recipe, given: Mapping[str, Given] | None = None) -> list[Node]:
     """A method's stages, parents first."""
     config, source = recipe
     protocol = {"env": settings.changed(config.env), "eval": settings.changed(config.eval)}
@@ -49,7 +59,9 @@ def plan(recipe: Recipe) -> list[Node]:
     memory: dict[str, Node] = {}  # All that crosses from one task to the next.
     for i, task in enumerate(config.tasks):
         seen = config.tasks[: i + 1]
-        teacher = Node("teacher", (task,), config, protocol | settings.changed(config.teacher))
+        identity, theirs = protocol | settings.changed(config.teacher), (given or {}).get(task)
+        identity |= {"given": theirs.digest} if theirs else {}
+        teacher = Node("teacher", (task,), config, identity, given=theirs)
         identity = settings.changed(config.ltm)
         if "previous_generator" not in memory:
             identity = {k: v for k, v in identity.items() if k not in ("alpha", "pool_size")}
@@ -63,3 +75,13 @@ def plan(recipe: Recipe) -> list[Node]:
             memory["previous_generator"] = nodes[-1]
         memory["previous_ltm"] = ltm
     return nodes
+
+
+def pool_size(node: Node) -> int:
+    """The states that a stage draws from the previous generator: no more than it can use."""
+    if "previous_generator" not in node.parents:
+        return 0
+    ltm, generator = node.config.ltm, node.config.generator
+    if node.kind == "ltm":
+        return min(ltm.pool_size, ltm.steps // ltm.update_period * ltm.batch_size)
+    return min(generator.pool_size, generator.steps * generator.batch_size)

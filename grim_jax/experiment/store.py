@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import zipfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,6 +11,8 @@ import jax
 import numpy as np
 
 from grim_jax.errors import InputError
+from grim_jax.experiment.arrays import drafting, read_arrays, write_arrays
+from grim_jax.experiment.checkpoints import unfinished
 from grim_jax.stage import Params
 
 
@@ -60,26 +63,36 @@ class Store:
     """The `stages` folder of a run."""
 
     def __init__(self, root: Path) -> None:
-        self._root = root.resolve()  # Orbax takes absolute paths only.
+        self._root = root
+
+    def path(self, key: str) -> Path:
+        """A stage's folder, which also holds its checkpoints while it trains."""
+        return self._root / key
 
     def has(self, key: str, seed: int) -> bool:
         return self._path(key, seed).is_dir()
 
-    def save(self, key: str, seed: int, result: Result) -> None:
-        path = self._path(key, seed)
-        draft = path.with_suffix(".draft")
-        shutil.rmtree(draft, ignore_errors=True)
-        draft.mkdir(parents=True)
-        leaves = jax.tree.leaves(result.weights)
-        if leaves:
-            _checkpointer().save(draft / "weights", jax.tree.map(np.asarray, result.weights))
-        if result.samples:
-            np.savez_compressed(draft / "samples.npz", allow_pickle=False, **result.samples)
-        record = result.record._replace(bytes=sum(leaf.nbytes for leaf in leaves))._asdict()
-        for table in ("scores", "training"):
-            record[table] = [row._asdict() for row in record[table]]
-        (draft / "record.json").write_text(json.dumps(record))
-        draft.rename(path)
+    def save(self, key: str, results: Mapping[int, Result]) -> None:
+        """Store a batch of seeds, all or none: one retrained alone would round differently."""
+        with drafting(self.path(key) / "finished") as draft:
+            for seed, result in results.items():
+                _write(draft / f"seed-{seed}", result)
+        self.tidy()
+
+    def tidy(self) -> None:
+        """Put finished batches in place, and drop the checkpoints that they make needless."""
+        for batch in self._root.glob("*/finished"):
+            for folder in batch.iterdir():
+                folder.rename(batch.parent / folder.name)
+            key = batch.parent.name
+            waiting = [notes["seeds"] for notes in unfinished(batch.parent)]
+            if all(any(self.has(key, seed) for seed in seeds) for seeds in waiting):
+                self.drop_checkpoints(key)
+            batch.rmdir()
+
+    def drop_checkpoints(self, key: str) -> None:
+        for batch in self.path(key).glob("batch-*"):
+            shutil.rmtree(batch)
 
     def record(self, key: str, seed: int) -> Record:
         path = self._path(key, seed) / "record.json"
@@ -99,22 +112,32 @@ class Store:
             return {}
         path = self._path(key, seed) / "weights"
         try:
-            return _checkpointer().restore(path)
+            return read_arrays(path)
         except Exception as error:  # Orbax and TensorStore raise plain `Exception` too.
             raise _damaged(path) from error
 
     def samples(self, key: str, seed: int) -> dict[str, np.ndarray]:
         path = self._path(key, seed) / "samples.npz"
-        return dict(np.load(path)) if path.exists() else {}
+        try:
+            return dict(np.load(path)) if path.exists() else {}
+        except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
+            raise _damaged(path) from error
 
     def _path(self, key: str, seed: int) -> Path:
-        return self._root / key / f"seed-{seed}"
+        return self.path(key) / f"seed-{seed}"
 
 
-def _checkpointer() -> Any:
-    import orbax.checkpoint as ocp
-
-    return ocp.PyTreeCheckpointer()
+def _write(folder: Path, result: Result) -> None:
+    folder.mkdir()
+    leaves = jax.tree.leaves(result.weights)
+    if leaves:
+        write_arrays(folder / "weights", jax.tree.map(np.asarray, result.weights))
+    if result.samples:
+        np.savez_compressed(folder / "samples.npz", allow_pickle=False, **result.samples)
+    record = result.record._replace(bytes=sum(leaf.nbytes for leaf in leaves))._asdict()
+    for table in ("scores", "training"):
+        record[table] = [row._asdict() for row in record[table]]
+    (folder / "record.json").write_text(json.dumps(record))
 
 
 def _damaged(path: Path) -> InputError:

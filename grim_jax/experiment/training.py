@@ -1,27 +1,22 @@
 """Run a learning stage in windows: log each, keep the best one's weights, evaluate on the way."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jax import Array
 
-from grim_jax.agents.config import EvalConfig
-from grim_jax.agents.evaluation import Evaluation
-from grim_jax.envs.base import Env
-from grim_jax.envs.emulators import closing_pools
 from grim_jax.errors import Diverged
+from grim_jax.experiment import interrupts
+from grim_jax.experiment.checkpoints import Checkpoints
 from grim_jax.experiment.driver import Driver, Totals, add_totals
+from grim_jax.experiment.scoring import Scores
 from grim_jax.experiment.store import Reading, Record, Result, Score
-from grim_jax.policy import Policy
 from grim_jax.stage import Params, iterations
 
 READINGS = 50
 """About how often a stage's training metrics are logged."""
-
-Scores = list[list[Score]]
-"""A list per seed."""
 
 
 class Rules(NamedTuple):
@@ -37,6 +32,37 @@ class Rules(NamedTuple):
     score_at_start: bool = False
 
 
+@dataclass
+class Progress:
+    """All that `train` knows beside arrays of weights. Lists run over seeds."""
+
+    scores: Scores
+    training: list[list[Reading]]
+    best: list[float]
+    kept_step: list[int]
+    window: Totals = field(default_factory=dict)
+    recent: Totals = field(default_factory=dict)
+    iteration: int = 0
+    settled: int = -1
+    """The last iteration whose logging, window and evaluation are done."""
+
+    def notes(self) -> dict[str, Any]:
+        return jax.tree.map(lambda x: x.tolist() if isinstance(x, np.ndarray) else x, asdict(self))
+
+    @classmethod
+    def from_notes(cls, notes: dict[str, Any]) -> "Progress":
+        return cls(
+            scores=[[Score(*row) for row in rows] for rows in notes["scores"]],
+            training=[[Reading(*row) for row in rows] for rows in notes["training"]],
+            window={name: np.array(total) for name, total in notes["window"].items()},
+            recent={name: np.array(total) for name, total in notes["recent"].items()},
+            **{name: notes[name] for name in ("best", "kept_step", "iteration", "settled")},
+        )
+
+    def record(self, row: int, steps: int) -> Record:
+        return Record(steps, self.kept_step[row], self.scores[row], self.training[row])
+
+
 def highest_return(window: Totals) -> np.ndarray:
     """A window with no update, or no finished game, ranks lowest."""
     return np.where(window["loss"][1] > 0, _mean(window["return"], -np.inf), -np.inf)
@@ -46,65 +72,62 @@ def lowest_loss(window: Totals) -> np.ndarray:
     return -_mean(window["loss"], np.inf)
 
 
-def train(driver: Driver, rules: Rules) -> list[Result]:
+def train(driver: Driver, rules: Rules, checkpoints: Checkpoints | None = None) -> list[Result]:
     """Run the stage to its end. Each seed keeps the weights that ended its own best window."""
-    length, stride, seeds = driver.length, driver.stage.stride, range(len(driver.keys))
+    length, stride, rows = driver.length, driver.stage.stride, range(len(driver.keys))
     # A remainder joins the last window: alone, its mean would be the noisiest and often win.
     windows = {*_marks(rules.window, stride, length)[:-1], length}
-    evaluations = set(_marks(rules.period, stride, length)) - {length}
+    evaluations = {*_marks(rules.period, stride, length), *[0] * rules.score_at_start} - {length}
     readings = {iterations(length * (i + 1), READINGS) for i in range(READINGS)}
-    scores: Scores = [[] for _ in seeds]
-    training: list[list[Reading]] = [[] for _ in seeds]
-    best = np.full(len(seeds), -np.inf)
-    kept: list[Params] = [None for _ in seeds]
-    kept_step = [0 for _ in seeds]
-    window: Totals = {}
-    recent: Totals = {}
+    p = Progress([[] for _ in rows], [[] for _ in rows], [-np.inf for _ in rows], [0 for _ in rows])
+    kept = [of_seed(rules.weights(driver.state), i) for i in rows]
+    if checkpoints and (saved := checkpoints.restore((driver.state, kept))):
+        (state, kept), p = saved[0], Progress.from_notes(saved[1])
+        driver.resume(state, p.iteration)
+        del saved, state
 
     def evaluate(weights: Params, step: int) -> None:
-        for mine, new in zip(
-            scores, rules.score(weights, step) if rules.score else (), strict=False
-        ):
-            mine.extend(new)
+        if rules.score:
+            p.scores = [a + b for a, b in zip(p.scores, rules.score(weights, step), strict=True)]
 
-    if rules.score_at_start:
-        evaluate(rules.weights(driver.state), 0)
-    for mark in sorted(windows | evaluations | readings):
-        totals, step = driver.advance(mark), mark * stride
-        weights = rules.weights(driver.state)
-        _check_finite([total[0] for total in totals.values()], step)
-        add_totals(window, totals)
-        add_totals(recent, totals)
+    def settle(mark: int) -> None:
+        weights, step = rules.weights(driver.state), mark * stride
+        if mark in evaluations:  # First, as only this can be interrupted.
+            evaluate(weights, step)
         if mark in readings:
-            for name, (total, weight) in recent.items():
+            for name, (total, weight) in sorted(p.recent.items()):
                 for i in np.flatnonzero(weight):
-                    training[i].append(Reading(step, name, float(total[i] / weight[i])))
-            recent = {}
+                    p.training[i].append(Reading(step, name, float(total[i] / weight[i])))
+            p.recent = {}
         if mark in windows:
             _check_finite(jax.tree.leaves(weights), step)
-            merit = rules.merit(window) if rules.merit else best
-            for i in np.flatnonzero(merit >= best):  # A tie goes to the later window.
-                best[i], kept[i], kept_step[i] = merit[i], of_seed(weights, i), step
-            window = {}
-        if mark in evaluations:
-            evaluate(weights, step)
-    evaluate(stack(kept), length * stride)
-    return [
-        Result(Record(length * stride, kept_step[i], scores[i], training[i]), kept[i])
-        for i in seeds
-    ]
+            merit = rules.merit(p.window) if rules.merit else np.zeros(len(rows))
+            for i in np.flatnonzero(merit >= p.best):  # A tie goes to the later window.
+                p.best[i], kept[i], p.kept_step[i] = float(merit[i]), of_seed(weights, i), step
+            p.window = {}
+        p.settled = mark
 
+    def save() -> None:
+        if checkpoints:
+            checkpoints.save(p.iteration, (driver.state, kept), p.notes())
 
-def play_episodes(
-    config: EvalConfig, env: Env, keys: Array, policy: Policy | None
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each episode's return, and whether the cap ended it. Both are (seeds, episodes)."""
-    with closing_pools():
-        driver = Driver(Evaluation(config, env), keys, policy)
-        driver.chunk = 50
-        while driver.iteration < driver.length and np.any(driver.state.playing):
-            driver.advance(min(driver.iteration + driver.chunk, driver.length))
-        return np.array(driver.state.returns, np.float64), np.array(driver.state.playing)
+    with interrupts.held():
+        try:
+            for mark in sorted(m for m in windows | evaluations | readings if m > p.settled):
+                while p.iteration < mark:
+                    totals = driver.advance(min(p.iteration + driver.chunk, mark))
+                    p.iteration = driver.iteration
+                    _check_finite([total[0] for total in totals.values()], p.iteration * stride)
+                    add_totals(p.window, totals)
+                    add_totals(p.recent, totals)
+                    if checkpoints and checkpoints.due:
+                        save()
+                settle(mark)
+            evaluate(stack(kept), length * stride)
+        except KeyboardInterrupt:
+            save()
+            raise
+    return [Result(p.record(i, length * stride), kept[i]) for i in rows]
 
 
 def of_seed(tree: Any, index: Any) -> Any:

@@ -127,10 +127,10 @@ class GAN:
         """What each critic sees. The generator's gradient flows through the frozen LTM."""
         c = self.config
         image = states = states.astype(jnp.float32)
-        if key is not None and c.input_noise:
+        if key is not None and _is_on(c.input_noise):
             image += jax.random.uniform(key, states.shape, float, -c.input_noise, c.input_noise)
         views = {"image": context.spec.to_unit(image)}
-        if c.beta:
+        if _is_on(c.beta):
             if context.ltm is None:
                 raise InputError("the feature critic needs context.ltm: give one, or set beta=0")
             views["feature"] = context.ltm.features(context.ltm.params, states, c.feature_layer)
@@ -152,3 +152,8 @@ class GAN:
     @property
     def _optimiser(self) -> optax.GradientTransformation:
         return optax.adam(self.config.learning_rate, b1=0.0, b2=0.99)
+
+
+def _is_on(weight: float | Array) -> bool:
+    """The driver passes a setting as an array, unless it is 0."""
+    return isinstance(weight, Array) or weight > 0

@@ -9,7 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
+SHARED = "shared stage"
 _COLOURS = {
+    SHARED: "#333333",
     "none": "#7f7f7f",
     "noise": "#cc79a7",
     "real": "#009e73",
@@ -44,11 +46,11 @@ def curves(scores: pd.DataFrame) -> Figure:
             ax.axhline(level, color="black", linestyle=style, linewidth=1, label=stage)
         for start in starts.iloc[1:]:
             ax.axvline(start, color="#bbbbbb", linewidth=1, zorder=0)
-        ax.set_ylabel(f"{_game(task)} score")
+        ax.set_ylabel(f"{game_title(task)} score")
     for task in tasks:
         if lengths[task]:
             middle, place = starts[task] + lengths[task] / 2, axes[0].get_xaxis_transform()
-            axes[0].text(middle, 1.04, f"learning {_game(task)}", ha="center", transform=place)
+            axes[0].text(middle, 1.04, f"learning {game_title(task)}", ha="center", transform=place)
     axes[-1].set_xlabel("LTM steps")
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside right center", frameon=False)
     return figure
@@ -63,11 +65,33 @@ def teacher_curves(training: pd.DataFrame) -> Figure:
     for ax, task in zip(figure.subplots(1, len(tasks), squeeze=False)[0], tasks, strict=True):
         mine = rows[rows["train_task"] == task]
         if mine["method"].nunique() == 1:
-            mine = mine.assign(method="teacher")
+            mine = mine.assign(method=SHARED)
         _bands(ax, mine, "step", "value", list(mine["method"].unique()))
-        ax.set(title=_game(task), xlabel="teacher steps", ylabel="training score")
+        ax.set(title=game_title(task), xlabel="teacher steps", ylabel="training score")
         if mine["method"].nunique() > 1:
             ax.legend(frameon=False)
+    return figure
+
+
+def losses(training: pd.DataFrame) -> Figure:
+    """A panel for each metric of each stage, with each method's mean over seeds."""
+    rows, methods = training[training["metric"] != "return"], list(training["method"].unique())
+    panels = list(rows.groupby(["stage", "train_task", "metric"], sort=False))
+    height = -(-len(panels) // 3)
+    figure = Figure(figsize=(9.5, 0.4 + 2 * height), layout="constrained")
+    axes, legend = figure.subplots(height, 3, squeeze=False).ravel(), {}
+    for ax, ((stage, task, metric), mine) in zip(axes, panels, strict=False):
+        lines = mine.pivot_table("value", ["seed", "step"], "method")
+        if lines.shape[1] > 1 and (lines.nunique(axis=1) == 1).all():
+            mine = mine.assign(method=SHARED)
+        _bands(ax, mine, "step", "value", methods)
+        ax.set_title(f"{stage}, {game_title(str(task))}\n{plain(str(metric))}", fontsize=9)
+        ax.set_yscale("log" if mine["value"].min() > 0 and stage == "ltm" else "linear")
+        ax.tick_params(which="both", labelsize=8)
+        legend |= {line.get_label(): line for line in ax.lines}
+    for ax in axes[len(panels) :]:
+        ax.set_visible(False)
+    figure.legend(legend.values(), legend, loc="outside lower center", ncols=4, frameon=False)
     return figure
 
 
@@ -79,7 +103,7 @@ def states(rows: Mapping[str, np.ndarray], columns: int = 10) -> Figure:
         for ax, state in zip(row, batch, strict=False):
             ax.imshow(picture(state), interpolation="nearest")
             ax.set(xticks=[], yticks=[])
-        row[0].set_ylabel(label, rotation=0, ha="right", va="center")
+        row[0].set_ylabel(plain(label), rotation=0, ha="right", va="center")
     return figure
 
 
@@ -88,7 +112,7 @@ def kernels(matrices: Mapping[str, Mapping[str, np.ndarray]], tasks: Sequence[st
     size = (1.7 + 2.1 * len(matrices), 0.7 + 2.1 * len(tasks))
     figure = Figure(figsize=size, layout="constrained")
     axes = figure.subplots(len(tasks), len(matrices), squeeze=False, sharex=True, sharey=True)
-    names, middles = [_game(task) for task in tasks], np.arange(len(tasks)) + 0.5
+    names, middles = [game_title(task) for task in tasks], np.arange(len(tasks)) + 0.5
     for column, (method, by_task) in zip(axes.T, matrices.items(), strict=True):
         column[0].set_title(method)
         for ax, after in zip(column, tasks, strict=True):
@@ -126,12 +150,24 @@ def _bands(ax: Axes, rows: pd.DataFrame, x: str, y: str, methods: Sequence[str])
     for method, mine in rows.groupby("method", sort=False):
         line = mine.groupby(x)[y].agg(["mean", "min", "max"])
         shade = colour[str(method)]
-        ax.plot(line.index, line["mean"], color=shade, label=method, marker="o", markersize=2.5)
+        ax.plot(
+            line.index,
+            line["mean"],
+            color=shade,
+            label=plain(str(method)),
+            marker="o",
+            markersize=2.5,
+        )
         ax.fill_between(line.index, line["min"], line["max"], color=shade, alpha=0.15, linewidth=0)
     ax.xaxis.set_major_formatter(EngFormatter(sep=""))
     ax.spines[["top", "right"]].set_visible(False)
 
 
-def _game(task: str) -> str:
+def game_title(task: str) -> str:
     name = task.partition("/")[2]
     return name.replace("_", " ").title() if name.islower() else name
+
+
+def plain(text: str) -> str:
+    """Text that Matplotlib will not read as mathematics."""
+    return text.replace("$", r"\$")

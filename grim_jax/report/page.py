@@ -2,88 +2,123 @@
 
 import base64
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from html import escape
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from grim_jax.experiment.folder import Finished, Folder
+from grim_jax.experiment.folder import replace_file
 from grim_jax.experiment.kernels import read_kernels
-from grim_jax.report import figures, tables
-from grim_jax.report.terminal import protocol
+from grim_jax.report import comparisons, figures, overviews, statistics, tables
+from grim_jax.report.study import Study
 
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; max-width: 56rem; margin: 2rem auto; padding: 0 1rem;
        color: #1a1a1a; background: white }
 img { max-width: 100% } h2 { margin-top: 2.5rem } .wide { overflow-x: auto }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; font-size: 15px }
-th, td { padding: .25rem .6rem; text-align: right; border-bottom: 1px solid #ddd;
+th, td { padding: .25rem .6rem; text-align: left; border-bottom: 1px solid #ddd;
          white-space: nowrap }
-th:nth-child(-n+2), td:nth-child(-n+2) { text-align: left }
 """
+MAX_STATE_ROWS = 12
 
 
-def write_page(folder: Folder) -> None:
-    title = escape(folder.path.resolve().name)
-    body = "\n".join(_sections(folder))
-    folder.write(
-        "report.html",
+def write_page(study: Study, out: Path) -> None:
+    """Write the page, and each of its figures as PNG and PDF."""
+    title = escape(", ".join(folder.path.resolve().name for folder in study.folders))
+    parts = [*_results(study), *_training(study), *_kernels(study)]
+    body = "\n".join(part if isinstance(part, str) else _image(out, *part) for part in parts)
+    replace_file(
+        out / "report.html",
         f'<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n'
         f'<meta name="viewport" content="width=device-width">\n<title>{title}</title>\n'
         f"<style>{_STYLE}</style>\n<h1>{title}</h1>\n{body}\n</html>\n",
     )
 
 
-def _sections(folder: Folder) -> Iterator[str]:
-    stages = list(folder.finished())
-    scores, training = tables.scores(stages), tables.training(stages)
-    yield _text(
-        f"{', then '.join(folder.tasks)}. Seeds {', '.join(map(str, folder.seeds))}, on "
-        f"{', '.join(folder.manifest['devices'])}. "
-        f"Protocol: {protocol(folder.method_config(next(iter(folder.methods))))}"
-    )
-    overview = tables.overview(tables.summary(stages, folder.tasks))
-    yield f"<h2>Summary</h2>{_table(overview)}"
+Part = str | tuple[str, str, Figure]
+"""HTML, or a figure after its file's name and its description."""
+
+
+def _results(study: Study) -> Iterator[Part]:
+    yield _text(f"{', then '.join(study.tasks)}. Seeds {', '.join(map(str, study.seeds))}.")
+    yield from map(_text, overviews.protocols(study))
+    summary = tables.summary(study.finished, study.tasks)
+    yield f"<h2>Summary</h2>{_table(overviews.overview(summary))}"
     yield _text(
         "Cells are the mean ± the standard deviation over seeds. “Learned” is the LTM’s score when "
         "a game’s stage ends, and “final” its score after the last game. “Retained” puts the final "
         "score on a scale from random (0) to the teacher (1); “forgetting” is the fall from "
         "learned to final on that scale."
     )
-    yield from map(_text, tables.notes(folder))
+    yield from map(_text, overviews.notes(study))
+    scores = tables.scores([*study.finished, *study.unfinished])
     if (scores["stage"] == "ltm").any():
         yield "<h2>Each game through the sequence</h2>"
         yield _text("Lines are means. Bands run from the lowest seed to the highest.")
-        yield _image(folder, "curves", figures.curves(scores), "The LTM's score on each game")
-    for task in folder.tasks:
-        if rows := _samples(folder, stages, task):
+        yield "curves", "The LTM's score on each game", figures.curves(scores)
+    retention = tables.retention(study.finished)
+    if retention["retained"].notna().any():
+        yield "<h2>Retention at each task boundary</h2>"
+        matrices = comparisons.retention_matrices(retention, study.tasks)
+        yield "retention", "Mean retention of each game after each game", matrices
+    if summary["retained"].notna().any():
+        yield "<h2>Retention and forgetting over all games</h2>"
+        yield _text(
+            "Black lines are interquartile means over seeds and games. Bars are 95% bootstrap "
+            f"intervals over seeds; with fewer than {statistics.MIN_SEEDS} seeds, dots show each."
+        )
+        yield "aggregates", "Interquartile means", comparisons.aggregates(summary, study.tasks[-1])
+        if len(differences := overviews.differences(summary)):
+            yield "<h2>Paired differences</h2>"
+            yield _text("In retention, averaged over games, on the seeds that both methods have.")
+            yield _table(differences)
+    yield f"<h2>Cost per seed</h2>{_table(overviews.costs(study))}"
+    yield _text("Seconds include compiling, and count a shared stage under each of its methods.")
+
+
+def _training(study: Study) -> Iterator[Part]:
+    for i, task in enumerate(study.tasks):
+        if rows := _samples(study, task):
             yield f"<h2>States to rehearse after {escape(task)}</h2>"
             yield _text("The top row is from that game. The rest cover every game seen so far.")
-            name = f"states-{folder.tasks.index(task) + 1}"
-            yield _image(folder, name, figures.states(rows), "Real and generated states")
-    if kernels := read_kernels(folder):
-        yield "<h2>The kernel between games</h2>"
-        yield _text(
-            "Each cell is the cosine between the gradients of two states’ greedy Q-values, for the "
-            "first seed. Where it is far from 0, an update on one state moves the other’s value."
-        )
-        figure = figures.kernels(kernels.matrices, kernels.tasks)
-        yield _image(folder, "ntk", figure, "The cosine NTK between games")
-        yield _table(tables.kernel_overview(kernels.table))
+            yield f"states-{i + 1}", "Real and generated states", figures.states(rows)
+    training = tables.training([*study.finished, *study.unfinished])
     if ((training["stage"] == "teacher") & (training["metric"] == "return")).any():
         yield "<h2>Teachers</h2>"
-        yield _image(folder, "teachers", figures.teacher_curves(training), "Teachers' scores")
+        yield "teachers", "Teachers' training scores", figures.teacher_curves(training)
+    if (training["metric"] != "return").any():
+        yield "<h2>Losses</h2>"
+        yield "losses", "Losses of each stage", figures.losses(training)
 
 
-def _samples(folder: Folder, stages: Sequence[Finished], task: str) -> dict[str, np.ndarray]:
+def _kernels(study: Study) -> Iterator[Part]:
+    for i, folder in enumerate(study.folders):
+        if kernels := read_kernels(folder):
+            where = f", in {escape(folder.path.resolve().name)}" * (len(study.folders) > 1)
+            yield f"<h2>The kernel between games{where}</h2>"
+            yield _text(
+                "Each cell is the cosine between the gradients of two states’ greedy Q-values, for "
+                "the first seed. Where it is far from 0, an update on one state moves the other."
+            )
+            figure = figures.kernels(kernels.matrices, kernels.tasks)
+            yield f"ntk-{i + 1}" if where else "ntk", "The cosine NTK between games", figure
+            yield _table(overviews.kernel_overview(kernels.table))
+
+
+def _samples(study: Study, task: str) -> dict[str, np.ndarray]:
     rows: dict[str, np.ndarray] = {}
-    for stage in stages:
-        if (stage.kind, stage.task) == ("generator", task):
-            samples = folder.store.samples(stage.key, stage.seed)
-            rows.setdefault("the game", samples["real"])
-            rows.setdefault(stage.method, samples["generated"])
+    shown = set()
+    for stage in study.finished:
+        if (stage.kind, stage.task) == ("generator", task) and stage.key not in shown:
+            store = next(f.store for f in study.folders if f.store.has(stage.key, stage.seed))
+            if len(rows) < MAX_STATE_ROWS and (samples := store.samples(stage.key, stage.seed)):
+                rows.setdefault("the game", samples["real"])
+                rows[stage.method] = samples["generated"]
+                shown.add(stage.key)
     return rows
 
 
@@ -92,12 +127,15 @@ def _text(text: str) -> str:
 
 
 def _table(table: pd.DataFrame) -> str:
-    return f'<div class="wide">{table.to_html(index=False, border=0, escape=True)}</div>'
+    html = table.to_html(index=False, border=0, escape=True, justify="left")
+    return f'<div class="wide">{html}</div>'
 
 
-def _image(folder: Folder, name: str, figure: Figure, description: str) -> str:
-    png = io.BytesIO()
-    figure.savefig(png, format="png", dpi=150)
-    folder.write(f"figures/{name}.png", png.getvalue())
-    data = base64.b64encode(png.getvalue()).decode()
-    return f'<img alt="{escape(description)}" src="data:image/png;base64,{data}">'
+def _image(out: Path, name: str, description: str, figure: Figure) -> str:
+    for kind in "pdf", "png":
+        file = io.BytesIO()
+        figure.savefig(file, format=kind, dpi=150)
+        figure.set_layout_engine("none")  # Laying out is most of the time, and once is enough.
+        replace_file(out / "figures" / f"{name}.{kind}", file.getvalue())
+    data, width = base64.b64encode(file.getvalue()).decode(), round(105 * figure.get_figwidth())
+    return f'<img alt="{escape(description)}" width="{width}" src="data:image/png;base64,{data}">'

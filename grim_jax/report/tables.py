@@ -2,12 +2,15 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from grim_jax.experiment.folder import Finished, Folder
+from grim_jax.experiment.folder import Finished, Folder, replace_file
 from grim_jax.experiment.store import Score
+from grim_jax.report.statistics import by_seed
+from grim_jax.report.study import Study
 
 SCORES = [
     "method",
@@ -60,7 +63,7 @@ def training(stages: Iterable[Finished]) -> pd.DataFrame:
 def stage_facts(stages: Iterable[Finished]) -> pd.DataFrame:
     """Each stage's real length, kept window, capped episodes, size and time."""
     rows = [
-        _origin(s) | s.record._asdict() | {"capped": sum(x.capped for x in _last(s).values())}
+        _origin(s) | s.record._asdict() | {"capped": sum(x.capped for x in last_scores(s).values())}
         for s in stages
     ]
     return pd.DataFrame(rows, columns=STAGES)
@@ -68,7 +71,7 @@ def stage_facts(stages: Iterable[Finished]) -> pd.DataFrame:
 
 def summary(stages: Iterable[Finished], tasks: Sequence[str]) -> pd.DataFrame:
     """One row per method, seed and game. What has not run yet is empty."""
-    last = {(s.method, s.seed, s.kind, s.task): _last(s) for s in stages}
+    last = {(s.method, s.seed, s.kind, s.task): last_scores(s) for s in stages}
     rows = []
     for method, seed in dict.fromkeys(key[:2] for key in last):
         for task in tasks:
@@ -89,70 +92,46 @@ def beats_random(teacher: Score | None, random: Score | None) -> bool:
     return teacher.mean_return - random.mean_return > 2 * math.sqrt(variance)
 
 
-def overview(summary: pd.DataFrame) -> pd.DataFrame:
-    """The summary for reading: each cell is a mean over seeds and its standard deviation."""
-    digits = {c: 2 if c in ("retained", "forgetting") else 1 for c in SUMMARY[3:]}
-    groups = summary.groupby(["task", "method"], sort=False)
-    rows = [[*names, *(_cell(group[c], digits[c]) for c in digits)] for names, group in groups]
-    order = list(dict.fromkeys(summary["task"]))
-    rows.sort(key=lambda row: order.index(row[0]))
-    return pd.DataFrame(rows, columns=["task", "method", *SUMMARY[3:]])
+def retention(stages: Iterable[Finished]) -> pd.DataFrame:
+    """Each game's `retained` at every task boundary from its own on."""
+    stages = list(stages)
+    last = {(s.method, s.seed, s.kind, s.task): last_scores(s).get(s.task) for s in stages}
+    rows = []
+    for s in (stage for stage in stages if stage.kind == "ltm"):
+        for task, score in last_scores(s).items():
+            random, teacher = (last.get((s.method, s.seed, k, task)) for k in ("random", "teacher"))
+            share = math.nan
+            if random and teacher and beats_random(teacher, random):
+                share = (score.mean_return - random.mean_return) / (
+                    teacher.mean_return - random.mean_return
+                )
+            rows.append([s.method, s.seed, s.task, task, share])
+    return pd.DataFrame(rows, columns=["method", "seed", "after", "task", "retained"])
 
 
-def kernel_overview(table: pd.DataFrame) -> pd.DataFrame:
-    """`ntk.csv` for reading: the cosines between different games, over seeds."""
-    between = table[table["task"] != table["other_task"]]
-    table = between if len(between) else table
-    table = table.assign(games=table["task"] + " x " + table["other_task"])
-    groups = table.groupby(["method", "after", "games"], sort=False)
-    cosines = groups[["mean_cosine", "mean_abs_cosine"]].agg(lambda values: _cell(values, 3))
-    return cosines.reset_index()
+def sweep(folder: Folder, methods: Sequence[str], swept: Sequence[str]) -> pd.DataFrame:
+    """A row per point: its settings, then `retained` over seeds for each game and for their mean."""
+    table, rows = summary(folder.finished(), folder.tasks), []
+    for method in methods:
+        retained = by_seed(table, method, "retained").reindex(columns=folder.tasks)
+        overall = retained.mean(axis=1)
+        row = {"method": method} | {
+            name: folder.methods[method]["settings"][name] for name in swept
+        }
+        row |= {"seeds": len(retained), **retained.mean()}
+        rows.append(row | {"mean_retained": overall.mean(), "std_retained": overall.std()})
+    return pd.DataFrame(rows)
 
 
-def notes(folder: Folder) -> list[str]:
-    """What a reader of the overview must know: seeds left out, capped episodes, stored data."""
-    stages = list(folder.finished())
-    table = summary(stages, folder.tasks).dropna(subset="final")
-    alike: dict[str, list[str]] = {}
-    for (task, method), group in table.groupby(["task", "method"], sort=False):
-        if left_out := group["retained"].isna().sum():
-            text = f"{task}: retained and forgetting leave out {left_out} of {len(group)} seeds"
-            alike.setdefault(f"{text}, whose teacher is no better than random", []).append(
-                str(method)
-            )
-    lines = [f"{text} ({', '.join(methods)})." for text, methods in alike.items()]
-    for method, count in table.groupby("method", sort=False)["seed"].nunique().items():
-        if count < len(folder.seeds):
-            lines.append(f"{method} has finished {count} of {len(folder.seeds)} seeds.")
-    finals = [x for s in {(s.key, s.seed): s for s in stages}.values() for x in _last(s).values()]
-    if capped := sum(score.capped for score in finals):
-        played = sum(score.episodes for score in finals)
-        lines.append(f"{capped:,} of {played:,} episodes reached eval.max_steps. They count.")
-    for method, entry in folder.methods.items():
-        if entry["stores_states"] and entry["stored_bytes"]:
-            lines.append(
-                f"{method} stores real states: {entry['stored_bytes'] / 1e6:,.1f} MB per seed."
-            )
-    return lines
-
-
-def write_tables(folder: Folder) -> None:
-    stages = list(folder.finished())
+def write_tables(study: Study, out: Path) -> None:
     tables = {
-        "scores": scores(stages),
-        "summary": summary(stages, folder.tasks),
-        "training": training(stages),
-        "stages": stage_facts(stages),
+        "scores": scores(study.finished),
+        "summary": summary(study.finished, study.tasks),
+        "training": training(study.finished),
+        "stages": stage_facts(study.finished),
     }
     for name, table in tables.items():
-        folder.write(f"{name}.csv", table.to_csv(index=False, lineterminator="\n"))
-
-
-def _cell(values: pd.Series, digits: int) -> str:
-    if not values.count():
-        return "-"
-    spread = f" ± {values.std():.{digits}f}" if values.count() > 1 else ""
-    return f"{round(values.mean(), digits) + 0:.{digits}f}{spread}"
+        replace_file(out / f"{name}.csv", table.to_csv(index=False, lineterminator="\n"))
 
 
 def _origin(stage: Finished) -> dict[str, Any]:
@@ -164,5 +143,5 @@ def _origin(stage: Finished) -> dict[str, Any]:
     }
 
 
-def _last(stage: Finished) -> dict[str, Score]:
+def last_scores(stage: Finished) -> dict[str, Score]:
     return {score.eval_task: score for score in stage.record.scores}

@@ -13,26 +13,12 @@ from rich.table import Table
 
 from grim_jax.experiment.config import Config
 from grim_jax.experiment.driver import OnProgress, Totals
-from grim_jax.experiment.folder import Folder
 from grim_jax.experiment.store import Record
-from grim_jax.report import tables
+from grim_jax.report import overviews, tables
+from grim_jax.report.study import Study
 
 LOG_SECONDS = 60
 """Where no bar can be drawn, a line of progress is printed this often."""
-
-
-def protocol(config: Config) -> str:
-    """The rules of play and of scoring, in words."""
-    env, scoring = config.env, config.eval
-    rules = [f"{config.spec.actions} actions", f"sticky actions {env.sticky_actions:g}"]
-    if config.spec.family == "atari":
-        ending = "a lost life" if env.life_loss else "game over"
-        rules += [f"{env.backend} emulator", "4 frames a step", f"up to {env.noop_max} no-ops"]
-        rules += [f"training episodes end at {ending}"]
-    return (
-        f"{', '.join(rules)}. Scores are means of {scoring.episodes} whole games at epsilon "
-        f"{scoring.epsilon:g}, each capped at {scoring.max_steps:,} steps."
-    )
 
 
 class Terminal:
@@ -60,9 +46,9 @@ class Terminal:
 
     def planned(self, config: Config, to_train: int, stored: int) -> None:
         self._to_train = to_train
-        self._say(f"Games: {', '.join(config.tasks)}. Seeds: {', '.join(map(str, config.seeds))}.")
-        self._say(f"Protocol: {protocol(config)}")
-        self._say(f"Stages: {to_train} to run, {stored} already stored.")
+        self.say(f"Games: {', '.join(config.tasks)}. Seeds: {', '.join(map(str, config.seeds))}.")
+        self.say(f"Protocol: {overviews.protocol(config)}")
+        self.say(f"Stages: {to_train} to run, {stored} already stored.")
         self._bar.start()
 
     def activity(self, label: str, steps: int) -> OnProgress:
@@ -85,7 +71,7 @@ class Terminal:
             self._bar.update(self._task, completed=done, pace=pace)
             if self._bar.disable and now - logged > LOG_SECONDS:
                 logged = now
-                self._say(f"{label}: {pace}")
+                self.say(f"{label}: {pace}")
 
         return update
 
@@ -94,17 +80,17 @@ class Terminal:
         last = [{s.eval_task: s.mean_return for s in record.scores} for record in records]
         scores = [f"{t.partition('/')[2]} {fmean(s[t] for s in last):.1f}" for t in last[0]]
         facts = [*scores, f"{sum(record.seconds for record in records):.0f} s"]
-        self._say(f"[{self._done}/{self._to_train}] {label}: {', '.join(facts)}")
+        self.say(f"[{self._done}/{self._to_train}] {label}: {', '.join(facts)}")
 
-    def _say(self, line: str) -> None:
+    def say(self, line: str) -> None:
         self._console.print(line, soft_wrap=True)
 
 
-def print_summary(folder: Folder) -> None:
+def print_summary(study: Study) -> None:
     """The overview on standard output: a table per game, narrow enough for 80 columns."""
-    console = Console(markup=False, highlight=False)
-    console.width = max(console.width, 160)  # Never cut a number short.
-    overview = tables.overview(tables.summary(folder.finished(), folder.tasks))
+    console = Console(markup=False, highlight=False, emoji=False)
+    console.width = 1000  # Never cut a number short.
+    overview = overviews.overview(tables.summary(study.finished, study.tasks))
     for task, rows in overview.groupby("task", sort=False):
         table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
         for name in overview.columns[1:]:
@@ -113,5 +99,5 @@ def print_summary(folder: Folder) -> None:
             table.add_row(*row[1:])
         console.print(f"\n{task}", style="bold")
         console.print(table)
-    lines = ["", "Cells are the mean ± the standard deviation over seeds.", *tables.notes(folder)]
-    console.print("\n".join([*lines, f"Report: {folder.path / 'report.html'}"]), soft_wrap=True)
+    lines = ["", "Cells are the mean ± the standard deviation over seeds.", *overviews.notes(study)]
+    console.print("\n".join(lines), soft_wrap=True)

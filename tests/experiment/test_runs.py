@@ -22,7 +22,7 @@ pytestmark = pytest.mark.usefixtures("toy_games")
 
 @pytest.fixture(autouse=True)
 def no_page(monkeypatch):
-    monkeypatch.setattr("grim_jax.api.write_page", lambda folder: None)
+    monkeypatch.setattr("grim_jax.api.write_page", lambda study, out: None)
 
 
 def run(out, own=None, **changes):

@@ -63,7 +63,7 @@ def test_a_latent_gives_one_state_alone_in_a_batch_reloaded_and_as_in_training(t
     decode = jax.jit(partial(gan.decode, spec=ATARI))
     batch = np.asarray(decode(params, latents), int)
     assert np.abs(np.asarray(decode(params, latents[5:6]), int) - batch[5]).max() <= 1
-    Store(tmp_path).save("generator-0", 0, Result(Record(), params))
+    Store(tmp_path).save("generator-0", {0: Result(Record(), params)})
     reloaded = Store(tmp_path).weights("generator-0", 0)
     np.testing.assert_array_equal(decode(reloaded, latents), batch)
     in_training, _ = jax.jit(partial(network.apply, mutable=True))({"params": params}, latents)

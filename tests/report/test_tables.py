@@ -2,7 +2,8 @@ import pytest
 
 from grim_jax.experiment.folder import Finished, Folder
 from grim_jax.experiment.store import Record, Result, Score
-from grim_jax.report import tables
+from grim_jax.report import overviews, tables
+from grim_jax.report.study import study
 
 
 def stage(kind, task, means, seed=0, std=0.5, capped=0):
@@ -37,12 +38,16 @@ def test_an_unfinished_run_has_no_final_score():
 
 
 def test_tables_say_what_was_left_out_and_capped(tmp_path):
-    stages = [s._asdict() for s in history(0)]
+    stages = [{"kind": s.kind, "task": s.task, "key": s.key} for s in history(0)]
     entry = {"stages": stages, "stores_states": False}
-    folder = Folder(tmp_path, {"methods": {"grim": entry}, "seeds": [0, 1], "tasks": ["a", "b"]})
+    folder = Folder(
+        tmp_path, {"methods": {"grim": entry}, "seeds": [0, 1], "tasks": ["a", "b"], "versions": {}}
+    )
     for s in history(10.6, seed=0) + history(0.61, seed=1):
-        folder.store.save(s.key, s.seed, Result(s.record))
-    notes = "\n".join(tables.notes(folder))
+        folder.store.save(s.key, {s.seed: Result(s.record)})
+    notes = "\n".join(overviews.notes(study([folder])))
     assert "a: retained and forgetting leave out 1 of 2 seeds" in notes
     assert "6 of 300 episodes reached eval.max_steps" in notes
-    assert tables.overview(tables.summary(folder.finished(), ["a", "b"]))["retained"][0] == "0.50"
+    assert (
+        overviews.overview(tables.summary(folder.finished(), ["a", "b"]))["retained"][0] == "0.50"
+    )

@@ -1,0 +1,61 @@
+"""A lower bound on a stage's memory, so that a run that cannot fit is refused before it starts."""
+
+import math
+from typing import Any
+
+import jax
+
+from grim_jax import memory
+from grim_jax.agents.config import LearnerConfig
+from grim_jax.experiment.methods import collected_states
+from grim_jax.experiment.plan import Node, pool_size
+from grim_jax.generators.baselines import RealStates
+from grim_jax.policy import fresh_policy
+from grim_jax.spec import Spec
+
+
+def require_memory(node: Node, seeds: int) -> None:
+    parts = bytes_by_setting(node)
+    advice = f"Lower {max(parts, key=lambda name: parts[name])}, or run fewer seeds at a time."
+    memory.require(
+        seeds * sum(parts.values()), f"{node.kind} {node.task} with {seeds} seed(s)", advice
+    )
+
+
+def bytes_by_setting(node: Node) -> dict[str, int]:
+    """What one seed holds at once, under the setting that governs it. Scratch space is left out."""
+    config, spec = node.config, node.config.spec
+    state = math.prod(spec.shape) * (4 if spec.dtype == "float32" else 1)
+    step, label = state // spec.history + 12, 4 * spec.actions
+    parts = {"eval.episodes": config.eval.episodes * 5 * state}
+    earlier = node.parents.get("previous_generator")
+    if earlier and earlier.source and isinstance(earlier.source.generator, RealStates):
+        parts["generator.states"] = earlier.source.generator.per_task * len(earlier.tasks) * state
+    if node.kind == "teacher" and not node.given:
+        c = config.teacher
+        parts |= _learner(c, "teacher", spec)
+        if c.algorithm == "dqn":
+            parts["teacher.replay_size"] = min(c.replay_size, c.steps) * step
+        else:
+            parts["teacher.envs"] = c.envs * c.rollout * state
+    elif node.kind == "ltm":
+        parts |= _learner(config.ltm, "ltm", spec)
+        parts["ltm.replay_size"] = min(config.ltm.replay_size, config.ltm.steps) * (step + label)
+        parts["ltm.pool_size"] = pool_size(node) * (state + label)
+    elif node.kind == "generator":
+        stores = node.source and isinstance(node.source.generator, RealStates)
+        collected = collected_states(config) * (step + label + (state if stores else 0))
+        parts["generator.states"] = parts.get("generator.states", 0) + collected
+        if not stores:
+            parts["generator.pool_size"] = pool_size(node) * state
+            parts["generator.batch_size"] = config.generator.batch_size * 8 * state
+    return parts
+
+
+def _learner(config: LearnerConfig, name: str, spec: Spec) -> dict[str, int]:
+    policy: Any = jax.eval_shape(lambda: fresh_policy(config.network, spec, jax.random.key(0)))
+    weights = sum(4 * math.prod(leaf.shape) for leaf in jax.tree.leaves(policy))
+    return {
+        f"{name}.network": 4 * weights,  # With the gradient, the optimiser and the kept copy.
+        f"{name}.batch_size": config.batch_size * 4 * math.prod(spec.shape),
+    }

@@ -1,0 +1,60 @@
+"""Join a new command with what its run folder already holds."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from grim_jax.errors import InputError
+from grim_jax.experiment.config import Config
+from grim_jax.experiment.config_files import preset
+from grim_jax.experiment.folder import Folder, sections
+from grim_jax.experiment.methods import Method, MethodTable
+from grim_jax.experiment.plan import Given, Node, plan
+
+
+def extended(
+    folder: Folder,
+    config: Config,
+    own: Mapping[str, Method],
+    given: Mapping[str, Given],
+    plans: Mapping[str, list[Node]],
+) -> tuple[Config, dict[str, list[Node]]]:
+    """The config and plans of the whole folder. No stored stage may be left orphaned."""
+    stored = [*folder.finished(), *folder.unfinished()]
+    if not stored:
+        return config, dict(plans)
+    before = preset(folder.path / "config.toml")
+    whole = replace(
+        config,
+        seeds=tuple(dict.fromkeys([*folder.seeds, *config.seeds])),
+        methods=tuple(dict.fromkeys([*folder.methods, *config.methods])),
+        variants=tuple({v.name: v for v in (*before.variants, *config.variants)}.values()),
+    )
+    table = MethodTable(whole, own)
+    plans = {
+        name: plans.get(name) or plan(table.recipe(name), given)
+        for name in whole.methods
+        if table.can_build(name)
+    }
+    for stage in stored:
+        nodes = plans.get(stage.method)
+        if nodes and stage.key not in {node.key for node in nodes}:
+            raise InputError(
+                f"{folder.path} holds work that this run would not match: "
+                f"{_differences(folder, before, stage.method, nodes[0].config)}. Choose another --out"
+            )
+    unchanged = (tuple(folder.tasks), sections(before)) == (config.tasks, sections(config))
+    if not unchanged and (names := folder.methods.keys() - plans.keys()):
+        raise InputError(
+            f"{folder.path} holds your method {min(names)}. To change the run's tasks or "
+            "settings, pass its code too: --methods FILE.py:NAME"
+        )
+    return whole, plans
+
+
+def _differences(folder: Folder, whole: Config, method: str, config: Config) -> str:
+    before = sections(folder.method_config(method))
+    before |= {"tasks": folder.tasks, "teachers": list(whole.teachers)}
+    now = sections(config) | {"tasks": list(config.tasks), "teachers": list(config.teachers)}
+    changes = [f"{k} was {before[k]} and is now {now[k]}" for k in now if before[k] != now[k]]
+    inputs = "code, or the teachers' files," if config.teachers else "code"
+    return "; ".join(changes[:5]) or f"the {inputs} behind method {method} has changed"

@@ -1,0 +1,59 @@
+"""One run, or several side by side, as a report sees them."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from grim_jax.errors import InputError
+from grim_jax.experiment.folder import Finished, Folder
+
+
+@dataclass(frozen=True)
+class Study:
+    """Stages under the names that the report shows."""
+
+    folders: Sequence[Folder]
+    methods: dict[str, Any]
+    """Each method's entry in its manifest."""
+    finished: list[Finished]
+    unfinished: list[Finished]
+    """Stages in progress, as their last checkpoint has them."""
+
+    @property
+    def tasks(self) -> list[str]:
+        return self.folders[0].tasks
+
+    @property
+    def seeds(self) -> list[int]:
+        return list(dict.fromkeys(seed for folder in self.folders for seed in folder.seeds))
+
+
+def study(folders: Sequence[Folder]) -> Study:
+    """Where runs define a method alike, their seeds are pooled. Otherwise it is named by its run."""
+    for folder in folders:
+        if folder.tasks != folders[0].tasks:
+            raise InputError(
+                f"{folders[0].path} and {folder.path} have different games or orders: "
+                "report them one at a time"
+            )
+    definitions = {(name, repr(e["stages"])) for f in folders for name, e in f.methods.items()}
+    rivals = Counter(name for name, _ in definitions)
+    titles = [folder.path.resolve().name for folder in folders]
+    methods: dict[str, Any] = {}
+    finished: dict[tuple[Any, ...], Finished] = {}
+    unfinished: dict[tuple[Any, ...], Finished] = {}
+    for i, (folder, title) in enumerate(zip(folders, titles, strict=True)):
+        # The method comes first, so that no folder's name can start a spreadsheet's formula.
+        title = title if titles.count(title) == 1 else f"{title} {i + 1}"
+        label = {
+            name: name if rivals[name] == 1 else f"{name} ({title})" for name in folder.methods
+        }
+        methods |= {label[name]: entry for name, entry in folder.methods.items()}
+        for into, stages in (finished, folder.finished()), (unfinished, folder.unfinished()):
+            for s in stages:
+                into.setdefault(
+                    (label[s.method], s.seed, s.key), s._replace(method=label[s.method])
+                )
+    waiting = [stage for place, stage in unfinished.items() if place not in finished]
+    return Study(folders, methods, list(finished.values()), waiting)

@@ -1,0 +1,82 @@
+"""GIFs of the LTM playing each game, before and after it learns the next."""
+
+import io
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from grim_jax.agents.evaluation import Evaluation
+from grim_jax.envs.emulators import closing_pools
+from grim_jax.envs.make import make_env
+from grim_jax.errors import InputError
+from grim_jax.experiment.config import Config
+from grim_jax.experiment.driver import Driver, stage_keys
+from grim_jax.experiment.folder import Finished, Folder
+from grim_jax.experiment.training import stack
+from grim_jax.policy import Policy
+from grim_jax.report.figures import game_title, picture
+
+MAX_STEPS = 2000
+SIDE, CAPTION, GAP, MILLISECONDS = 252, 44, 8, 80
+
+
+def write_videos(folder: Folder, method: str, seed: int, steps: int) -> Iterator[Path]:
+    """One GIF per game. The last game has no "after", so it gets one panel."""
+    if not 1 <= steps <= MAX_STEPS:
+        raise InputError(f"--steps must be from 1 to {MAX_STEPS}, not {steps}")
+    if folder.method_config(method).spec.family == "gym":
+        raise InputError(
+            "classic control observations are not pictures, so there is nothing to draw"
+        )
+    ltms = [s for s in folder.finished() if (s.method, s.seed, s.kind) == (method, seed, "ltm")]
+    if not ltms:
+        raise InputError(f"{method} has no finished LTM for seed {seed}")
+    config = folder.method_config(method)
+    for i, learnt in enumerate(ltms):
+        shown = ltms[i : i + 2]
+        films = [episode(config, learnt.task, folder.policy(ltm), seed, steps) for ltm in shown]
+        first, *rest = (_frame(films, shown, t) for t in range(max(map(len, films))))
+        file = io.BytesIO()
+        durations = [MILLISECONDS] * len(rest) + [1500]
+        first.save(
+            file,
+            "GIF",
+            save_all=True,
+            append_images=rest,
+            duration=durations if rest else 1500,
+            loop=0,
+        )
+        name = f"play/{method}-seed-{seed}-{learnt.task.partition('/')[2]}.gif"
+        folder.write(name, file.getvalue())
+        yield folder.path / name
+
+
+def episode(
+    config: Config, task: str, policy: Policy, seed: int, steps: int
+) -> list[tuple[np.ndarray, float]]:
+    """Each observation of one game with the score so far, until it ends or `steps` are taken."""
+    env = make_env(task, replace(config.env, time_limit=steps + 100))
+    stage = Evaluation(replace(config.eval, episodes=1, max_steps=steps), env)
+    with closing_pools():
+        driver, film = Driver(stage, stage_keys([seed], f"play {task}"), stack([policy])), []
+        while driver.iteration < steps and np.any(driver.state.playing):
+            driver.advance(driver.iteration + 1)
+            seen, score = np.array(driver.state.actor.observation), np.array(driver.state.returns)
+            film.append((seen[0, 0], float(score[0, 0])))
+    return film
+
+
+def _frame(
+    films: list[list[tuple[np.ndarray, float]]], ltms: list[Finished], t: int
+) -> Image.Image:
+    frame = Image.new("RGB", (len(films) * (SIDE + GAP) - GAP, CAPTION + SIDE), "white")
+    for i, (film, ltm) in enumerate(zip(films, ltms, strict=True)):
+        (state, score), left = film[min(t, len(film) - 1)], i * (SIDE + GAP)
+        panel = Image.fromarray(picture(state)).resize((SIDE, SIDE), Image.Resampling.NEAREST)
+        frame.paste(panel, (left, CAPTION))
+        caption = f"after learning {game_title(ltm.task)}\nscore {score:g}"
+        ImageDraw.Draw(frame).text((left + 2, 2), caption, fill="black", font_size=15)
+    return frame
