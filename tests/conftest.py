@@ -31,3 +31,25 @@ def toy_games(monkeypatch):
             f"grim_jax.{module}.make_env", lambda task, _: CompiledEnv(games[task], 100)
         )
     return games
+
+
+@pytest.fixture
+def no_page(monkeypatch):
+    """Runs skip `report.html`, whose figures would be most of their time."""
+    monkeypatch.setattr("grim_jax.api.write_page", lambda study, out: None)
+
+
+@pytest.fixture
+def compiled():
+    """A list that grows by the name of each program that XLA compiles."""
+    import jax.monitoring
+
+    names = []
+
+    def note(event, seconds, **facts):
+        if event == "/jax/core/compile/backend_compile_duration":
+            names.append(facts["fun_name"])
+
+    jax.monitoring.register_event_duration_secs_listener(note)
+    yield names
+    jax.monitoring.unregister_event_duration_listener(note)

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from grim_jax.cli import main
+from tests.toys import refused
 
 FILES = {
     "broken.toml": "tasks = [",
@@ -21,13 +21,6 @@ FILES = {
     "mine.py": "vae = 3",
     "crash.py": "import nothing_of_the_kind",
 }
-
-
-def refused(capsys, *argv):
-    assert main(argv) == 2
-    out, err = capsys.readouterr()
-    assert not out and err.count("\n") == 1
-    return err
 
 
 @pytest.mark.parametrize(
@@ -54,6 +47,11 @@ def refused(capsys, *argv):
         ("smoke --generator.feature-layer 3", "only 2 hidden layers"),
         ("atari-smoke --env.noop-max 0", "env.noop_max"),
         ("paper --teacher.steps 1000", "teacher.learning_starts"),
+        ("paper --teacher.replay-size 2e9 --teacher.steps 2e9", "Lower teacher.replay_size"),
+        ("paper --ltm.pool-size 1e8", "Lower ltm.pool_size"),
+        ("smoke --teachers absent", "no run folder or policy file"),
+        ("smoke --teachers empty.toml", "one per game"),
+        ("smoke --teachers empty.toml key.toml", "empty.toml"),
         ("missing.toml", "missing.toml: No such file"),
         ("broken.toml", "broken.toml"),
         ("empty.toml", "no settings"),

@@ -31,7 +31,8 @@ def test_every_method_runs_and_is_reported(tmp_path):
     assert len(list(out.glob("stages/teacher-*"))) == 2
     page = (out / "report.html").read_text()
     assert "<td>vae</td>" in page and "vae" in done.stdout
-    assert page.count('src="data:image/png') == 6 and "a &lt;b&gt;" in page and "<b>" not in page
+    assert page.count('src="data:image/png') == len(list(out.glob("figures/*.pdf"))) > 5
+    assert "a &lt;b&gt;" in page and "<b>" not in page
 
 
 def test_the_manual_shows_that_generator():

@@ -7,10 +7,12 @@ import jax.numpy as jnp
 import numpy as np
 
 import grim_jax
+from grim_jax.cli import main
 from grim_jax.experiment.driver import Driver, stage_keys
 from grim_jax.networks.config import NetworkConfig
 from grim_jax.spec import MINATAR, Spec
 
+A, B, C = "minatar/breakout", "minatar/space_invaders", "minatar/freeway"
 TINY = NetworkConfig(channels=(), kernels=(), strides=(), hidden=(16,))
 TWO_STATES = Spec("toy", (2,), "bool", actions=2)
 
@@ -88,9 +90,27 @@ def toy_config(**changes):
     return config.override(changes)
 
 
+def run(out, own=None, **changes):
+    return grim_jax.run(toy_config(**changes), out, methods=own, quiet=True)
+
+
+def stored(out):
+    """When each finished stage was written."""
+    return {path.parent: path.stat().st_mtime_ns for path in out.glob("stages/*/*/record.json")}
+
+
 def drive(stage, seeds=(0,), inputs=None):
     return Driver(stage, stage_keys(seeds, "test"), inputs)
 
 
 def same_bits(a, b):
     return jax.tree.all(jax.tree.map(np.array_equal, a, b))
+
+
+def refused(capsys, *argv):
+    """The one line with which the command refuses these arguments."""
+    capsys.readouterr()
+    assert main([str(word) for word in argv]) == 2
+    out, err = capsys.readouterr()
+    assert not out and err.count("\n") == 1
+    return err

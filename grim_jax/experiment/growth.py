@@ -38,9 +38,10 @@ def extended(
     for stage in stored:
         nodes = plans.get(stage.method)
         if nodes and stage.key not in {node.key for node in nodes}:
+            differences = _differences(folder, before, stage.method, nodes[0].config)
             raise InputError(
-                f"{folder.path} holds work that this run would not match: "
-                f"{_differences(folder, before, stage.method, nodes[0].config)}. Choose another --out"
+                f"{folder.path} holds work that this run would not match: {differences}. "
+                "Choose another --out"
             )
     unchanged = (tuple(folder.tasks), sections(before)) == (config.tasks, sections(config))
     if not unchanged and (names := folder.methods.keys() - plans.keys()):

@@ -33,7 +33,7 @@ def given_teachers(config: Config) -> tuple[Config, dict[str, Given]]:
         }
     else:
         raise InputError(
-            f"teachers must be one run folder, or a policy file for each of {len(config.tasks)} games"
+            f"teachers must be one run folder, or {len(config.tasks)} policy files: one per game"
         )
     networks = {network for network, _ in found.values()}
     if len(found) < len(config.tasks):

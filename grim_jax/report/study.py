@@ -30,7 +30,7 @@ class Study:
 
 
 def study(folders: Sequence[Folder]) -> Study:
-    """Where runs define a method alike, their seeds are pooled. Otherwise it is named by its run."""
+    """Where runs define a method alike, their seeds are pooled. Otherwise its run names it."""
     for folder in folders:
         if folder.tasks != folders[0].tasks:
             raise InputError(

@@ -110,7 +110,7 @@ def retention(stages: Iterable[Finished]) -> pd.DataFrame:
 
 
 def sweep(folder: Folder, methods: Sequence[str], swept: Sequence[str]) -> pd.DataFrame:
-    """A row per point: its settings, then `retained` over seeds for each game and for their mean."""
+    """A row per point: its settings, then `retained` over seeds for each game and their mean."""
     table, rows = summary(folder.finished(), folder.tasks), []
     for method in methods:
         retained = by_seed(table, method, "retained").reindex(columns=folder.tasks)

@@ -14,23 +14,9 @@ from filelock import FileLock
 import grim_jax
 from grim_jax import InputError, Method
 from grim_jax.errors import RunError
-from tests.toys import Signal, same_bits, toy_config
+from tests.toys import A, B, C, Signal, run, same_bits, stored
 
-A, B, C = "minatar/breakout", "minatar/space_invaders", "minatar/freeway"
-pytestmark = pytest.mark.usefixtures("toy_games")
-
-
-@pytest.fixture(autouse=True)
-def no_page(monkeypatch):
-    monkeypatch.setattr("grim_jax.api.write_page", lambda study, out: None)
-
-
-def run(out, own=None, **changes):
-    return grim_jax.run(toy_config(**changes), out, methods=own, quiet=True)
-
-
-def stored(out):
-    return {path.parent: path.stat().st_mtime_ns for path in out.glob("stages/*/*/record.json")}
+pytestmark = pytest.mark.usefixtures("toy_games", "no_page")
 
 
 def stage_folder(out, method, kind, task):

@@ -1,0 +1,48 @@
+"""The work that is timed: each stage as a run builds it, with untrained networks as its inputs."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+import grim_jax
+from grim_jax import settings
+from grim_jax.agents.collection import Collection
+from grim_jax.agents.dqn import DQN
+from grim_jax.agents.evaluation import Evaluation
+from grim_jax.agents.pqn import PQN
+from grim_jax.consolidation.ltm import Consolidate, ConsolidateInputs
+from grim_jax.envs.make import make_env
+from grim_jax.experiment.driver import Driver, stage_keys
+from grim_jax.generators.baselines import Noise
+from grim_jax.generators.stages import Draw, DrawInputs, Imagine, ImagineInputs
+from grim_jax.policy import fresh_policy
+
+PAPER = grim_jax.preset("paper").override(
+    teacher={"learning_starts": 0, "epsilon_steps": 1, "replay_size": 20_000},
+    ltm={"replay_size": 4000, "pool_size": 4000},
+    generator={"states": 4000},
+)
+QUICKSTART = grim_jax.preset("quickstart")
+CONFIGS = {"atari": PAPER, "minatar": QUICKSTART}
+
+
+def stage_and_inputs(config: Any, kind: str, seeds: int) -> tuple[Any, Any]:
+    env, spec, keys = make_env(config.tasks[0], config.env), config.spec, keys_for(seeds)
+    if kind in ("dqn", "pqn"):
+        return {"dqn": DQN, "pqn": PQN}[kind](config.teacher, env), None
+    policy = jax.jit(jax.vmap(lambda key: fresh_policy(config.ltm.network, spec, key)))(keys)
+    if kind == "evaluation":
+        return Evaluation(config.eval, env), policy
+    if kind == "ltm":
+        pool = Driver(Draw(Noise(), spec, config.ltm.pool_size), keys, DrawInputs({}, policy))
+        statistics = jnp.full(seeds, 0.1), jnp.full(seeds, 0.9)
+        inputs = ConsolidateInputs(policy, policy, statistics, pool.finish())
+        return Consolidate(config.ltm, env), inputs
+    states = Driver(Collection(env, config.generator.states), keys, policy).finish()
+    gan = grim_jax.GAN(**settings.values(config.generator))
+    return Imagine(gan, spec, 1, config.generator.steps), ImagineInputs(states, None, policy)
+
+
+def keys_for(seeds: int) -> jax.Array:
+    return stage_keys(range(seeds), "benchmark")
