@@ -8,8 +8,8 @@ from typing import Any
 
 from grim_jax import api, settings
 from grim_jax.errors import InputError
+from grim_jax.experiment.compiling import keep_freed_memory
 from grim_jax.experiment.config_files import preset
-from grim_jax.experiment.driver import keep_freed_memory
 from grim_jax.experiment.folder import Folder, replace_file
 from grim_jax.experiment.kernels import measure_kernels
 from grim_jax.experiment.methods import Method

@@ -28,7 +28,7 @@ def target(x: Array) -> Array:
 
 
 class Regressor(nn.Module):
-    """`kind` is a classical activation, "relu-control", "elephant" or "elephant-layernorm"."""
+    """`kind` is a classical activation, "relu-control", or "elephant" with any suffix below."""
 
     kind: str
 
@@ -36,7 +36,8 @@ class Regressor(nn.Module):
     def __call__(self, x: Array) -> Array:
         if self.kind.startswith("elephant"):
             full = self.kind == "elephant-layernorm"
-            x = ElephantLayer(WIDTH, A, d=D, spread=SPREAD, layer_norm=full, learn_shape=full)(x)
+            a = A / 4 if self.kind == "elephant-narrow" else A
+            x = ElephantLayer(WIDTH, a, d=D, spread=SPREAD, layer_norm=full, learn_shape=full)(x)
         elif self.kind == "relu-control":
             x = nn.relu(nn.LayerNorm()(spaced_dense(WIDTH, SPREAD, "dense")(x)))
         else:

@@ -21,8 +21,8 @@ from experiments.sine.models import (
     over_seeds,
 )
 
-KINDS = ("elephant", "elephant-layernorm", "relu", "relu-control")
-FIT_RATES, FIT_STEPS = (1e-2, 3e-3, 1e-3, 3e-4), 1000
+KINDS = ("elephant", "elephant-narrow", "elephant-layernorm", "relu", "relu-control")
+FIT_RATES, FIT_STEPS = (3e-2, 1e-2, 3e-3, 1e-3, 3e-4), 1000
 X, Y, EDIT_RATE, TOLERANCE, MAX_EDIT_STEPS = 1.5, -1.5, 1e-3, 0.01, 1000
 AWAY = 0.25
 """Inputs farther than this from the edited point count as away from it."""
@@ -45,11 +45,13 @@ def trial(model: Regressor, key: Array, rate: Array) -> dict[str, Array]:
         (fitted, 0),
     )
     before, after = f(fitted, STREAM), f(edited, STREAM)
+    change, away = after - before, jnp.abs(STREAM[:, 0] - X) > AWAY
     return {
         "fit_error": error(f, fitted, STREAM),
         "edit_steps": steps,
         "miss": miss(edited),
-        "change_away": jnp.abs(after - before).mean(where=jnp.abs(STREAM[:, 0] - X) > AWAY),
+        "change_away": jnp.abs(change).mean(where=away),
+        "squared_change_away": jnp.square(change).mean(where=away),
         "before": before,
         "after": after,
     }

@@ -1,8 +1,8 @@
 """Sparse features stop forgetting in a linear model, but not in a nonlinear one.
 
-Both models start as one function: a tanh layer, sparse Elephant features, and a linear head. The
-linear model trains the head alone. The nonlinear one trains it all, so its gradient passes
-through the dense tanh layer.
+Both models start as one function: a warp of the input that starts as the identity, Elephant bumps
+that tile it, and a linear head. The linear model trains the head alone. The nonlinear one trains
+the warp too, so its features are as sparse, but its gradient passes through a dense layer.
 """
 
 from collections.abc import Callable
@@ -20,12 +20,10 @@ from experiments.sine.models import (
     HERE,
     RATES,
     SEEDS,
-    SPREAD,
     STREAM,
     TEST,
     TUNING_SEEDS,
     UNIFORM,
-    WIDTH,
     A,
     D,
     at,
@@ -34,13 +32,8 @@ from experiments.sine.models import (
     stream,
 )
 
-FEATURES = nn.Sequential(
-    [
-        nn.Dense(8, kernel_init=UNIFORM, bias_init=nn.initializers.normal(1.0)),
-        lambda z: 4 * jnp.tanh(z),
-        grim_jax.ElephantLayer(WIDTH, A, d=D, spread=SPREAD, layer_norm=False, learn_shape=False),
-    ]
-)
+WARP = nn.Sequential([nn.Dense(32), jnp.tanh, nn.Dense(1, kernel_init=nn.initializers.zeros)])
+CENTRES = jnp.linspace(-0.25, 2.25, 100)
 PROBE, AWAY = 100, 0.25
 """The kernel is taken at this point of the stream, and is distant beyond this radius."""
 
@@ -48,10 +41,10 @@ PROBE, AWAY = 100, 0.25
 def build(kind: str, key: Array) -> tuple[Callable[..., Array], Callable[..., Array], Any]:
     """The model, its features, and the weights that it trains."""
     body_key, head_key = jax.random.split(key)
-    body, params = FEATURES.init(body_key, STREAM), {"head": UNIFORM(head_key, (WIDTH, 1))[:, 0]}
+    body, params = WARP.init(body_key, STREAM), {"head": UNIFORM(head_key, (100, 1))[:, 0]}
 
     def features(params: Any, x: Array) -> Array:
-        return FEATURES.apply(params.get("body", body), x)
+        return grim_jax.elephant(x + WARP.apply(params.get("body", body), x) - CENTRES, A, d=D)
 
     params |= {"body": body} if kind == "nonlinear" else {}
     return lambda params, x: features(params, x) @ params["head"], features, params

@@ -16,7 +16,8 @@ import grim_jax
 from grim_jax.agents.dqn import DQN
 from grim_jax.envs.classic import PHYSICS, ClassicControl
 from grim_jax.envs.compiled import CompiledEnv
-from grim_jax.experiment.driver import Driver, keep_freed_memory, stage_keys
+from grim_jax.experiment.compiling import keep_freed_memory
+from grim_jax.experiment.driver import Driver, stage_keys
 from grim_jax.spec import CLASSIC
 
 HERE = Path(__file__).parent

@@ -28,6 +28,10 @@ def descend(
     """One update on `loss`, at the learning rate for `steps` steps into the stage."""
     policy = learner.policy
     value, gradient = jax.value_and_grad(loss)(policy.params)
+    # One factor, unlike optax's clipping, fuses with the update and so saves a pass over memory.
+    norm = jnp.sqrt(sum(jnp.vdot(g, g) for g in jax.tree.leaves(gradient)))
+    factor = config.max_gradient_norm / jnp.maximum(norm, config.max_gradient_norm)
+    gradient = jax.tree.map(lambda g: factor * g, gradient)
     direction, optimiser_state = _optimiser(config).update(gradient, learner.optimiser_state)
     rate = learning_rate(config, steps)
     params = jax.tree.map(lambda w, d: w - rate * d, policy.params, direction)
@@ -61,4 +65,4 @@ def _optimiser(config: LearnerConfig) -> optax.GradientTransformation:
         "adam": optax.scale_by_adam(),
         "radam": optax.scale_by_radam(),
     }
-    return optax.chain(optax.clip_by_global_norm(config.max_gradient_norm), scale[config.optimiser])
+    return scale[config.optimiser]

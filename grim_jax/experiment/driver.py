@@ -1,7 +1,5 @@
 """Run any stage for a batch of seeds, in compiled chunks."""
 
-import ctypes
-import platform
 import zlib
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -15,6 +13,7 @@ from jax import Array
 from grim_jax.agents.acting import start
 from grim_jax.envs.atari import AtariEnv
 from grim_jax.experiment import interrupts
+from grim_jax.experiment.compiling import program
 from grim_jax.experiment.tracing import fill, hollow
 from grim_jax.stage import Metrics, Stage, iterations
 
@@ -88,7 +87,7 @@ def add_totals(totals: Totals, more: Totals) -> None:
         totals[name] = totals.get(name, 0) + value
 
 
-@partial(jax.jit, static_argnums=0)
+@program()
 def _init(shell: Stage, numbers: list[float], keys: Array, inputs: Any) -> Any:
     stage = fill(shell, numbers)
     state = jax.vmap(lambda key, x: stage.init(jax.random.split(key)[0], x))(keys, inputs)
@@ -96,7 +95,7 @@ def _init(shell: Stage, numbers: list[float], keys: Array, inputs: Any) -> Any:
     return jax.tree.map(lambda x: x.astype(x.dtype) if x.weak_type else x, state)
 
 
-@partial(jax.jit, static_argnums=0, donate_argnums=2)
+@program(donate=(2,))
 def _chunk(
     shell: Stage,
     numbers: list[float],
@@ -123,21 +122,10 @@ def _chunk(
     return jax.lax.fori_loop(first, stop, body, (state, zeros))
 
 
-@partial(jax.jit, static_argnums=0, donate_argnums=1)
+@program(donate=(1,))
 def _restart(stage: Any, state: Any, keys: Array, iteration: Array) -> Any:
     def restart(state: Any, key: Array) -> Any:
         key = jax.random.fold_in(jax.random.split(key, 3)[2], iteration)  # Unused until now.
         return stage.with_actor(state, start(stage.env, key, stage.config.envs), iteration)
 
     return jax.vmap(restart)(state, keys)
-
-
-def keep_freed_memory() -> None:
-    """Have glibc reuse freed memory. XLA on CPU allocates its scratch space at every call.
-
-    This lasts for the whole process, so only commands ask for it.
-    """
-    if platform.libc_ver()[0] == "glibc":
-        m_trim_threshold, m_mmap_max, m_arena_max = -1, -4, -8
-        for option, value in (m_trim_threshold, 2**31 - 1), (m_mmap_max, 0), (m_arena_max, 1):
-            ctypes.CDLL(None).mallopt(option, value)

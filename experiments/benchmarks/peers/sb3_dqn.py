@@ -3,9 +3,7 @@
 Beyond its defaults it gets 4 envs, so that it acts in batches as we do, and channels-last weights.
 """
 
-import json
 import sys
-import time
 
 import ale_py
 import gymnasium
@@ -13,6 +11,8 @@ import torch
 from stable_baselines3 import DQN
 from stable_baselines3.common.env_util import make_atari_env
 from stable_baselines3.common.vec_env import VecFrameStack
+
+from experiments.benchmarks.worker import serve
 
 
 def main(steps: int) -> None:
@@ -35,9 +35,7 @@ def main(steps: int) -> None:
     )
     model.policy.to(memory_format=torch.channels_last)
     model.learn(300)
-    start = time.perf_counter()
-    model.learn(steps, reset_num_timesteps=False)
-    print(json.dumps({"steps_per_second": steps / (time.perf_counter() - start)}))
+    serve(lambda: model.learn(steps, reset_num_timesteps=False), steps)
 
 
 if __name__ == "__main__":

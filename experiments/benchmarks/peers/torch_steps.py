@@ -4,12 +4,12 @@ Eager mode with channels-last and oneDNN. Networks, batches, losses and the orde
 ours, and so is the one generator pass that both updates share. Usage: ltm|gan float32|bfloat16 N
 """
 
-import json
 import sys
-import time
 
 import torch
 from torch import nn
+
+from experiments.benchmarks.worker import serve
 
 LAST = torch.channels_last
 
@@ -123,10 +123,7 @@ def main(stage: str, precision: str, count: str) -> None:
     step, stride = {"ltm": ltm_step, "gan": gan_step}[stage](mixed)
     for _ in range(1 + int(count) // stride // 10):
         step()
-    start = time.perf_counter()
-    for _ in range(int(count) // stride):
-        step()
-    print(json.dumps({"steps_per_second": int(count) / (time.perf_counter() - start)}))
+    serve(lambda: [step() for _ in range(int(count) // stride)], int(count))
 
 
 if __name__ == "__main__":
