@@ -22,7 +22,7 @@ PEERS = {
         "ale-py==0.12.1",
         "opencv-python-headless",
     ],
-    "rejax": ["rejax==0.1.3", "jax==0.10.2", "gymnax==1.1.0"],
+    "rejax": ["rejax==0.1.3", "jax==0.10.2", "gymnax==0.0.9"],
 }
 
 
