@@ -115,7 +115,9 @@ def _add_settings(parser: argparse.ArgumentParser, names: list[str], several: bo
         many = get_origin(field.type) is tuple
         kind: Any = get_args(field.type)[0] if many else field.type
         words = {int: "N", float: "X", str: "NAME", bool: "true|false"}
-        bare = {"nargs": "?", "const": "true"} if kind is bool and not several else {}
+        bare: dict[str, Any] = (
+            {"nargs": "?", "const": "true"} if kind is bool and not several else {}
+        )
         groups[section].add_argument(
             _flag(name),
             dest=name,

@@ -1,4 +1,5 @@
 import re
+import runpy
 from pathlib import Path
 
 import pytest
@@ -31,6 +32,12 @@ def test_the_kernel_example():
     assert names["kernel"].shape == (100, 100)
     predicted, actual = (float(change[0]) for change in names["change"])
     assert predicted == pytest.approx(actual, rel=0.05)
+
+
+def test_the_hand_written_loop(monkeypatch):
+    monkeypatch.setattr("sys.argv", ["own_loop.py", str(ROOT / "tests/fixtures/run-1")])
+    history = runpy.run_path(str(ROOT / "docs/examples/own_loop.py"))["history"]
+    assert history[-1] < history[0] / 2
 
 
 def test_the_config_example(tmp_path):

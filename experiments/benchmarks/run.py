@@ -48,10 +48,18 @@ def peers(home: Path) -> dict[str, Any]:
             for precision in ("float32", "bfloat16")
         }
 
-    sb3, rejax = peer(home, "torch", "sb3_dqn", 400), peer(home, "rejax", "rejax_dqn")
+    def minatar(replay: int, peer_steps: int) -> dict[str, Any]:
+        return {
+            "ours": ours("rejax", "dqn", 8, 96_000, f"teacher.replay_size={replay}"),
+            "rejax": peer(home, "rejax", "rejax_dqn", peer_steps, replay),
+        }
+
+    sb3 = peer(home, "torch", "sb3_dqn", 400)
     return {
         "Pong DQN": ({"ours": ours("atari", "dqn", 1, 400), "Stable-Baselines3": sb3}, 5),
-        "MinAtar DQN": ({"ours": ours("rejax", "dqn", 8, 96_000), "rejax": rejax}, 2),
+        "MinAtar DQN, replay 10,000": (minatar(10_000, 96_000), 2),
+        # For speed alone. rejax's rate does not change as its replay fills.
+        "MinAtar DQN, replay 100,000": (minatar(100_000, 6400), 2),
         "Pong LTM": ({"ours": ours("atari", "ltm", 1, 300), **torch("ltm", 300)}, 5),
         "Atari GAN": ({"ours": ours("atari", "gan", 1, 1), **torch("gan", 1)}, 3),
     }
@@ -96,8 +104,10 @@ def overview(table: pd.DataFrame) -> pd.DataFrame:
     """Medians over rounds, with the range of the ratio, which is taken within each round."""
     leader = table.groupby(["case", "round"])["steps_per_second"].transform("first")
     table = table.assign(ratio=leader / table["steps_per_second"])
-    table["share_of_limit"] = table["steps_per_second"] / table.pop("limit")
-    groups = table.drop(columns="round").groupby(["case", "who"], sort=False)
+    table["share_of_limit"] = table["steps_per_second"] / table.get("limit", float("nan"))
+    groups = table.drop(columns=["round", "limit"], errors="ignore").groupby(
+        ["case", "who"], sort=False
+    )
     return groups.median().assign(lowest=groups["ratio"].min(), highest=groups["ratio"].max())
 
 

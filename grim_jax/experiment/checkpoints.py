@@ -76,7 +76,7 @@ class Checkpoints:
                 _remove(path)
                 continue
             self._started -= notes["seconds"]
-            return structure.unflatten(saved), notes
+            return jax.tree.unflatten(structure, saved), notes
         return None
 
 
@@ -106,7 +106,7 @@ def _plain(leaf: Any) -> np.ndarray:
     return np.asarray(jax.random.key_data(leaf) if _is_key(leaf) else leaf)
 
 
-def _as(like: Any, array: np.ndarray) -> Any:
+def _as(like: Any, array: Any) -> Any:
     leaf = (
         jax.random.wrap_key_data(array, impl=jax.random.key_impl(like)) if _is_key(like) else array
     )

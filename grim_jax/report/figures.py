@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 from matplotlib import colormaps
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
@@ -79,7 +80,7 @@ def losses(training: pd.DataFrame) -> Figure:
     panels = list(rows.groupby(["stage", "train_task", "metric"], sort=False))
     height = -(-len(panels) // 3)
     figure = Figure(figsize=(9.5, 0.4 + 2 * height), layout="constrained")
-    axes, legend = figure.subplots(height, 3, squeeze=False).ravel(), {}
+    axes, legend = figure.subplots(height, 3, squeeze=False).ravel(), dict[str, Artist]()
     for ax, ((stage, task, metric), mine) in zip(axes, panels, strict=False):
         lines = mine.pivot_table("value", ["seed", "step"], "method")
         if lines.shape[1] > 1 and (lines.nunique(axis=1) == 1).all():
@@ -88,7 +89,7 @@ def losses(training: pd.DataFrame) -> Figure:
         ax.set_title(f"{stage}, {game_title(str(task))}\n{plain(str(metric))}", fontsize=9)
         ax.set_yscale("log" if mine["value"].min() > 0 and stage == "ltm" else "linear")
         ax.tick_params(which="both", labelsize=8)
-        legend |= {line.get_label(): line for line in ax.lines}
+        legend |= {str(line.get_label()): line for line in ax.lines}
     for ax in axes[len(panels) :]:
         ax.set_visible(False)
     figure.legend(legend.values(), legend, loc="outside lower center", ncols=4, frameon=False)

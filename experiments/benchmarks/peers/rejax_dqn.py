@@ -1,5 +1,6 @@
-"""rejax's DQN on MinAtar Breakout, vmapped over 8 seeds, with the settings of `work.AS_REJAX`."""
+"""rejax's DQN on MinAtar Breakout, over 8 seeds, as in `work.AS_REJAX`. Usage: STEPS REPLAY"""
 
+import sys
 import time
 
 import gymnax
@@ -8,19 +9,19 @@ from rejax import DQN
 
 from experiments.benchmarks.worker import serve
 
-SEEDS, STEPS = 8, 96_000
+SEEDS = 8
 
 
-def main() -> None:
+def main(steps: int, replay: int) -> None:
     env, _ = gymnax.make("Breakout-MinAtar", use_minimal_action_set=False)
     dqn = DQN.create(
         env=env,
         agent_kwargs={"activation": "relu"},
-        total_timesteps=STEPS,
-        eval_freq=STEPS,
+        total_timesteps=steps,
+        eval_freq=steps,
         skip_initial_evaluation=True,
         num_envs=32,
-        buffer_size=10_000,
+        buffer_size=replay,
         fill_buffer=1000,
         batch_size=64,
         learning_rate=2e-3,
@@ -41,8 +42,8 @@ def main() -> None:
         spread = float(scores.std(ddof=1))
         return {"score": float(scores.mean()), "score_std": spread, "compile_seconds": compiling}
 
-    serve(lambda: found.update(state=jax.block_until_ready(program(keys))), SEEDS * STEPS, facts)
+    serve(lambda: found.update(state=jax.block_until_ready(program(keys))), SEEDS * steps, facts)
 
 
 if __name__ == "__main__":
-    main()
+    main(*map(int, sys.argv[1:]))
