@@ -1,5 +1,7 @@
 # Each target makes the virtual environment that it needs. Set PYTHON to choose the interpreter.
 PYTHON ?= python3
+# The install compiles no bytecode, so the first import must be free to keep its own.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: quickstart test lint
 

@@ -41,7 +41,7 @@ def test_the_hand_written_loop(monkeypatch):
 
 
 def test_the_config_example(tmp_path):
-    (tmp_path / "mine.toml").write_text(example("running.md", "toml"))
+    (tmp_path / "mine.toml").write_text(example("configuration.md", "toml"))
     assert len(grim_jax.preset(tmp_path / "mine.toml").variants) == 2
 
 
