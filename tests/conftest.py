@@ -2,12 +2,10 @@ import os
 from importlib.metadata import version
 
 # The tests' programs are tiny, so compiling is most of their time. XLA aborts on a flag that it
-# does not know, so the second is kept to the version that we pin.
-os.environ.setdefault(
-    "XLA_FLAGS",
-    "--xla_backend_optimization_level=0"
-    + " --xla_cpu_use_fusion_emitters=false" * version("jaxlib").startswith("0.10."),
-)
+# does not know, so this one is kept to the version that we pin.
+if version("jaxlib").startswith("0.10."):
+    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
+os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "true"  # Stages keep the level that they ask for.
 os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ["JAX_NUMPY_RANK_PROMOTION"] = "raise"
 

@@ -24,6 +24,8 @@ PEERS = {
     ],
     "rejax": ["rejax==0.1.3", "jax==0.10.2", "gymnax==0.0.9"],
 }
+PRECISIONS = ["float32", *["bfloat16"] * ("_bf16" in Path("/proc/cpuinfo").read_text())]
+"""PyTorch gets bfloat16 too, where the processor has it."""
 
 
 def ours(*arguments: Any) -> list[Any]:
@@ -34,7 +36,8 @@ def peer(home: Path, environment: str, module: str, *arguments: Any) -> list[Any
     folder = home / environment
     if not (folder / "installed").exists():
         venv.create(folder, with_pip=True)
-        subprocess.run([folder / "bin/pip", "install", "--quiet", *PEERS[environment]], check=True)
+        install = [folder / "bin/pip", "install", "--quiet", "--no-compile"]
+        subprocess.run([*install, *PEERS[environment]], check=True)
         (folder / "installed").touch()
     return [folder / "bin/python", "-m", f"experiments.benchmarks.peers.{module}", *arguments]
 
@@ -45,7 +48,7 @@ def peers(home: Path) -> dict[str, Any]:
     def torch(stage: str, steps: int) -> dict[str, Any]:
         return {
             f"PyTorch {precision}": peer(home, "torch", "torch_steps", stage, precision, steps)
-            for precision in ("float32", "bfloat16")
+            for precision in PRECISIONS
         }
 
     def minatar(replay: int, peer_steps: int) -> dict[str, Any]:

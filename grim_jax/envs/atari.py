@@ -40,6 +40,10 @@ class AtariEnv:
         timestep = opening(jnp.repeat(out.frame[..., None], self.spec.history, axis=-1))
         return AtariState(out.pool, timestep.observation, out.lives, timestep.done), timestep
 
+    def once_started(self) -> "AtariEnv":
+        """All that `step` needs, so that one compiled program steps every game on any emulator."""
+        return AtariEnv("", EnvConfig(life_loss=self.config.life_loss))
+
     def step(self, state: AtariState, key: Array, action: Array) -> tuple[AtariState, TimeStep]:
         out = _on_host(step_pool)(state.pool, action)
         first, frame = state.done, out.frame[..., None]

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -48,9 +49,9 @@ class Driver:
         self.iteration = 0
         self.length = iterations(stage.steps, stage.stride)
         self.chunk = max(1, min(self.length // 100, MAX_CHUNK_STEPS // stage.stride))
-        self._program = hollow(stage)
         with interrupts.held():
-            self.state = jax.block_until_ready(_init(*self._program, keys, self.inputs))
+            self.state = jax.block_until_ready(_init(*hollow(stage), keys, self.inputs))
+        self._program = hollow(_for_any_game(stage))
 
     def advance(self, until: int) -> Totals:
         """Run up to that iteration. How the way there is cut into chunks changes no state."""
@@ -85,6 +86,11 @@ class Driver:
 def add_totals(totals: Totals, more: Totals) -> None:
     for name, value in more.items():
         totals[name] = totals.get(name, 0) + value
+
+
+def _for_any_game(stage: Any) -> Stage:
+    env = getattr(stage, "env", None)
+    return replace(stage, env=env.once_started()) if isinstance(env, AtariEnv) else stage
 
 
 @program()
