@@ -15,7 +15,7 @@ from grim_jax import settings
 from grim_jax.errors import InputError
 from grim_jax.networks.config import NetworkConfig
 from grim_jax.networks.q_network import QNetwork
-from grim_jax.spec import SPECS, Spec
+from grim_jax.spec import MINATAR, SPECS, Spec
 from grim_jax.stage import Params
 
 FORMAT_VERSION = 1
@@ -71,9 +71,30 @@ def _q_values(policy: Policy, observations: Array) -> Array:
 
 
 def fresh_policy(network: NetworkConfig, spec: Spec, key: Array) -> Policy:
-    """A policy with newly drawn weights."""
-    variables = QNetwork(network, spec).init(key, jnp.zeros((1, *spec.shape), spec.dtype))
-    return Policy(variables["params"], network, spec)
+    """A policy with newly drawn weights. Without its padding, a game gets the same ones."""
+    if spec.family == MINATAR.family and spec != MINATAR:
+        return resized(fresh_policy(network, MINATAR, key), spec)
+    return Policy(_fresh_params(network, spec, key), network, spec)
+
+
+def resized(policy: Policy, spec: Spec) -> Policy:
+    """The policy for more or fewer input channels. The weights of new ones are 0."""
+    if spec == policy.spec:
+        return policy
+    old, new = policy.spec.shape[-1], spec.shape[-1]
+
+    def fit(weights: Array, wanted: jax.ShapeDtypeStruct) -> Array:
+        if weights.shape == wanted.shape:
+            return weights
+        by_channel = weights.reshape(-1, old, weights.shape[-1])[:, :new]
+        return jnp.pad(by_channel, [(0, 0), (0, max(new - old, 0)), (0, 0)]).reshape(wanted.shape)
+
+    shapes = jax.eval_shape(lambda: _fresh_params(policy.network, spec, jax.random.key(0)))
+    return Policy(jax.tree.map(fit, policy.params, shapes), policy.network, spec)
+
+
+def _fresh_params(network: NetworkConfig, spec: Spec, key: Array) -> Params:
+    return QNetwork(network, spec).init(key, jnp.zeros((1, *spec.shape), spec.dtype))["params"]
 
 
 def load_policy(path: str | os.PathLike[str]) -> Policy:

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -5,7 +7,7 @@ import pytest
 
 from grim_jax import InputError, collect_states, load_policy
 from grim_jax.networks.config import NetworkConfig
-from grim_jax.policy import fresh_policy
+from grim_jax.policy import fresh_policy, resized
 from grim_jax.spec import ATARI, MINATAR
 
 STATES = np.random.default_rng(0).uniform(size=(3, 10, 10, 4)) < 0.2
@@ -20,6 +22,12 @@ def test_narrow_input_is_padded_at_the_end(policy):
     padded = np.concatenate([STATES, np.zeros((3, 10, 10, 6), bool)], axis=-1)
     np.testing.assert_allclose(policy(STATES), policy(padded), atol=1e-6)
     np.testing.assert_allclose(policy(STATES), policy(padded.astype(float)), atol=1e-6)
+
+
+def test_fewer_channels_and_back_keep_the_values(policy):
+    narrow = resized(policy, replace(MINATAR, shape=(10, 10, 4)))
+    for same in narrow, resized(narrow, MINATAR):
+        np.testing.assert_allclose(same(STATES), policy(STATES), atol=1e-5)
 
 
 def test_a_wrong_shape_is_named(policy):

@@ -3,6 +3,7 @@
 import sys
 import time
 
+import jax
 import numpy as np
 
 from experiments.benchmarks import limits, work
@@ -10,6 +11,7 @@ from experiments.benchmarks.worker import serve
 from grim_jax.experiment.compiling import keep_freed_memory
 from grim_jax.experiment.driver import Driver
 from grim_jax.experiment.scoring import score
+from grim_jax.policy import resized
 
 
 def main(family: str, kind: str, seeds: int, steps: int, changes: dict[str, str]) -> None:
@@ -32,7 +34,8 @@ def main(family: str, kind: str, seeds: int, steps: int, changes: dict[str, str]
             driver.finish()
 
         def facts() -> dict[str, float]:
-            rows = score(config, config.tasks[:1], range(seeds), driver.state.learner.policy, 0)
+            policy = jax.vmap(resized, (0, None))(driver.state.learner.policy, config.spec)
+            rows = score(config, config.tasks[:1], range(seeds), policy, 0)
             scores = [row[0].mean_return for row in rows]
             return {"score": np.mean(scores), "score_std": np.std(scores, ddof=1)}
 

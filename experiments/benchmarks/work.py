@@ -12,7 +12,7 @@ from grim_jax.agents.dqn import DQN
 from grim_jax.agents.evaluation import Evaluation
 from grim_jax.agents.pqn import PQN
 from grim_jax.consolidation.ltm import Consolidate, ConsolidateInputs
-from grim_jax.envs.make import make_env
+from grim_jax.envs.make import make_env, unpadded
 from grim_jax.experiment.driver import Driver, stage_keys
 from grim_jax.generators.baselines import Noise
 from grim_jax.generators.stages import Draw, DrawInputs, Imagine, ImagineInputs
@@ -48,7 +48,7 @@ CONFIGS = {"atari": PAPER, "minatar": QUICKSTART, "rejax": AS_REJAX}
 def stage_and_inputs(config: Any, kind: str, seeds: int) -> tuple[Any, Any]:
     env, spec, keys = make_env(config.tasks[0], config.env), config.spec, keys_for(seeds)
     if kind in ("dqn", "pqn"):
-        return {"dqn": DQN, "pqn": PQN}[kind](config.teacher, env), None
+        return {"dqn": DQN, "pqn": PQN}[kind](config.teacher, unpadded(env)), None
     policy = jax.jit(jax.vmap(lambda key: fresh_policy(config.ltm.network, spec, key)))(keys)
     if kind == "evaluation":
         return Evaluation(config.eval, env), policy

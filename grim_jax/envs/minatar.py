@@ -1,7 +1,7 @@
 """MinAtar, from pgx, with 6 actions and 10 channels in every game."""
 
 import importlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -27,6 +27,9 @@ class MinAtar:
 
     def __post_init__(self) -> None:
         _ = self._rules  # pgx makes arrays on import, which must not happen under a trace.
+
+    def unpadded(self) -> "MinAtar":
+        return replace(self, spec=replace(MINATAR, shape=tuple(self._rules.observation_shape)))
 
     def start(self, key: Array) -> Any:
         return self._rules.init(key)

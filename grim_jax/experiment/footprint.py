@@ -1,4 +1,4 @@
-"""A lower bound on a stage's memory, so that a run that cannot fit is refused before it starts."""
+"""The size of a stage's large arrays, so that a run that cannot fit is refused before it starts."""
 
 import math
 from typing import Any

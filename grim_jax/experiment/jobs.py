@@ -15,7 +15,7 @@ from grim_jax.agents.dqn import DQN
 from grim_jax.agents.pqn import PQN
 from grim_jax.consolidation.ltm import Consolidate, ConsolidateInputs
 from grim_jax.envs.base import Env
-from grim_jax.envs.make import make_env
+from grim_jax.envs.make import make_env, unpadded
 from grim_jax.experiment.checkpoints import Checkpoints
 from grim_jax.experiment.driver import Driver, OnProgress, stage_keys
 from grim_jax.experiment.methods import collected_states
@@ -33,7 +33,7 @@ from grim_jax.experiment.training import (
 from grim_jax.generators.baselines import Noise, RealStates
 from grim_jax.generators.stages import Draw, DrawInputs, Imagine, ImagineInputs, Pool
 from grim_jax.losses import target_statistics
-from grim_jax.policy import Policy, fresh_policy
+from grim_jax.policy import Policy, fresh_policy, resized
 from grim_jax.stage import Params, Stage
 
 SAMPLES = 16
@@ -68,7 +68,7 @@ class Job:
         if self.node.given:
             weights = stack(map(self.node.given.weights, self.seeds))
             return self._adopt(Policy(weights, c.network, self.node.config.spec))
-        stage = (DQN if c.algorithm == "dqn" else PQN)(c, self._env(self.node.task))
+        stage = (DQN if c.algorithm == "dqn" else PQN)(c, unpadded(self._env(self.node.task)))
         rules = self._learner_rules(c)._replace(merit=highest_return)
         return train(self._driver("teacher", stage, None), rules, self.checkpoints)
 
@@ -124,7 +124,7 @@ class Job:
     def _learner_rules(self, c: LearnerConfig) -> Rules:
         spec = self.node.config.spec
         return Rules(
-            weights=lambda state: state.learner.policy.params,
+            weights=lambda state: _resized(state.learner.policy, spec).params,
             score=lambda params, step: self._score(Policy(params, c.network, spec), step),
             window=c.window,
             period=c.eval_period,
@@ -166,6 +166,7 @@ class Job:
 
 
 _fresh_policies = jax.jit(jax.vmap(fresh_policy, (None, None, 0)), static_argnums=(0, 1))
+_resized = jax.jit(jax.vmap(resized, (0, None)), static_argnums=1)
 _examples = jax.jit(jax.vmap(lambda collected, key: collected.sample(key, SAMPLES)))
 
 

@@ -1,6 +1,6 @@
 """Convolution layers. The form is chosen here alone: ours on CPU, and XLA's own elsewhere."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import flax.linen as nn
 import jax
@@ -10,6 +10,8 @@ from grim_jax.networks import cpu_convolution
 
 Padding = Literal["VALID", "SAME"]
 _LAYOUT = ("NHWC", "HWIO", "NHWC")
+_LARGE = 2**19
+"""A kernel of this many weights no longer fits a core's cache."""
 
 
 def convolve(x: Array, kernel: Array, stride: int, padding: Padding = "VALID") -> Array:
@@ -26,6 +28,14 @@ def convolve_transposed(x: Array, kernel: Array, stride: int) -> Array:
         return jax.lax.conv_transpose(x, kernel, (stride,) * 2, "SAME")
     geometry = _geometry((x.shape[1] * stride, x.shape[2] * stride), len(kernel), stride, "SAME")
     return cpu_convolution.apply("x", geometry, y=x, k=kernel[::-1, ::-1].swapaxes(2, 3))
+
+
+def dense_product(x: Array, kernel: Array, *_: Any, **__: Any) -> Array:
+    """`x @ kernel`, as Flax's `dot_general`. XLA's gradients on CPU transpose a large kernel."""
+    if jax.default_backend() != "cpu" or kernel.size < _LARGE:
+        return x @ kernel
+    given = {"x": x[:, None, None], "k": kernel[None, None]}
+    return cpu_convolution.apply("y", cpu_convolution.DENSE, **given)[:, 0, 0]
 
 
 def _geometry(

@@ -30,6 +30,10 @@ class Geometry(NamedTuple):
     pads: tuple[tuple[int, int], ...]
 
 
+DENSE = Geometry((1, 1), 1, 1, ((0, 0), (0, 0)))
+"""A dense layer, as a convolution of one pixel."""
+
+
 def apply(wanted: str, geometry: Geometry, **given: Array) -> Array:
     """One of "x", "k" and "y", from the other two."""
     dtype = jnp.result_type(*given.values())
@@ -58,6 +62,9 @@ def _outputs(k: Array, x: Array, g: Geometry) -> Array:
 
 def _images(k: Array, y: Array, g: Geometry) -> Array:
     """A small convolution for each sub-pixel, so no time goes to zeros between strides."""
+    if g == DENSE:  # With the weights on the left, XLA reads them in place and does not repack.
+        hold = jax.lax.optimization_barrier
+        return hold(k[0, 0] @ hold(y[:, 0, 0].T)).T[:, None, None]
     s, (n, *_), depth = g.stride, y.shape, k.shape[2]
     starts = [before // s for before, _ in g.pads]
     stops = [-(-(before + side) // s) for (before, _), side in zip(g.pads, g.image, strict=True)]

@@ -13,8 +13,10 @@ from grim_jax.agents.dqn import DQN
 from grim_jax.agents.learner import descend, start_learner, updates_due
 from grim_jax.agents.pqn import PQN
 from grim_jax.envs.compiled import CompiledEnv
+from grim_jax.envs.config import EnvConfig
+from grim_jax.envs.make import make_env, unpadded
 from grim_jax.experiment.training import of_seed
-from grim_jax.policy import Policy
+from grim_jax.policy import Policy, resized
 from tests.toys import TINY, TWO_STATES, StayOrLeave, drive, same_bits
 
 ENV = CompiledEnv(StayOrLeave(), time_limit=3)
@@ -47,6 +49,17 @@ def test_a_seed_in_a_batch_equals_that_seed_alone(teacher):
     batch.advance(20), alone.advance(20)
     chex.assert_trees_all_close(of_seed(batch.state, 1), of_seed(alone.state, 0), atol=1e-4)
     assert not same_bits(of_seed(batch.state.learner, 0), of_seed(batch.state.learner, 1))
+
+
+def test_a_teacher_learns_the_same_without_minatars_padding():
+    config, padded = replace(CONFIG, steps=96), make_env("minatar/breakout", EnvConfig())
+    wide, narrow = (
+        of_seed(drive(PQN(config, env)).finish().learner.policy, 0)
+        for env in (padded, unpadded(padded))
+    )
+    states = np.random.default_rng(0).random((5, *narrow.spec.shape)) < 0.3
+    assert states.shape[-1] == 4
+    np.testing.assert_allclose(resized(narrow, padded.spec)(states), wide(states), atol=1e-4)
 
 
 def test_periods_that_do_not_divide_skip_nothing():

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from grim_jax.networks.convolution import convolve, convolve_transposed
+from grim_jax.networks.convolution import convolve, convolve_transposed, dense_product
 
 LAYOUT = ("NHWC", "HWIO", "NHWC")
 
@@ -52,6 +52,15 @@ def test_convolution_equals_xlas(size, stride, padding, depth, out):
 def test_transposed_convolution_equals_xlas(stride, out):
     reference = partial(jax.lax.conv_transpose, strides=(stride,) * 2, padding="SAME")
     compare(partial(convolve_transposed, stride=stride), reference, 5, 3, out)
+
+
+def test_a_large_dense_layer_equals_the_plain_product():
+    rng = np.random.default_rng(0)
+    x, kernel = rng.normal(size=(3, 1100)), rng.normal(size=(1100, 500)) / 40
+    assert "grim_jax_convolution" in str(jax.make_jaxpr(dense_product)(x, kernel))
+    ours, plain = (derivatives(product, x, kernel) for product in (dense_product, jnp.matmul))
+    for a, b in zip(ours, plain, strict=True):
+        np.testing.assert_allclose(a, b, atol=1e-4 * np.abs(b).max())
 
 
 @pytest.mark.parametrize("axes", [(0, 0), (1, None), (None, 0)])
