@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 import grim_jax
+from tests.toys import toy_config
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -21,8 +22,10 @@ def test_the_api_page_lists_every_public_name():
             assert getattr(module, name) and re.search(rf"[`.]{name}[`(.]", page), name
 
 
-def test_the_api_example(toy_games, tmp_path, monkeypatch):
+def test_the_api_example(toy_games, no_page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    toy = toy_config()
+    monkeypatch.setattr(grim_jax, "preset", lambda name, **changes: toy.override(changes))
     exec(example("api.md", "python"), names := {})
     assert names["q_values"].shape == (100, 6)
 

@@ -19,9 +19,10 @@ import pandas as pd
 from jax import Array
 
 import grim_jax
+from experiments.benchmarks.limits import product_rate
 from grim_jax.policy import fresh_policy
 
-CASES = [("atari", 128), ("atari", 512), ("mlp", 128), ("mlp", 700)]
+CASES = [("atari", 512), ("mlp", 700)]
 REPEATS = 3
 
 
@@ -53,14 +54,18 @@ def measure(network: str, n: int, way: str) -> dict[str, Any]:
         seconds.append(time.perf_counter() - start)
     times = dict(zip(("fastest", "median", "slowest"), sorted(seconds), strict=True))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
-    return times | {"peak_gb": peak, "kernel_norm": float(jnp.linalg.norm(result))}
+    # The kernel is symmetric, so half of its products are enough. Gradients are not counted.
+    least = n * (n + 1) * sum(w.size for w in jax.tree.leaves(params)) / product_rate()
+    norm = float(jnp.linalg.norm(result))
+    return times | {"peak_gb": peak, "share_of_limit": least / times["median"], "kernel_norm": norm}
 
 
 def main() -> None:
     rows = []
     for network, n in CASES:
         for way in "ours", "plain":
-            out = subprocess.check_output([sys.executable, __file__, network, str(n), way])
+            command = [sys.executable, "-m", __spec__.name, network, str(n), way]
+            out = subprocess.check_output(command)
             rows.append({"network": network, "inputs": n, "way": way, **json.loads(out)})
             print(rows[-1], flush=True)
     pd.DataFrame(rows).to_csv(

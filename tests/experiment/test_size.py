@@ -72,27 +72,24 @@ def test_the_last_slot_of_two_replays_past_2_to_the_31_reads_back():
     frames = np.random.default_rng(0).integers(256, size=(2, 4, 84, 84, 1), dtype=np.uint8)
     stacks = np.repeat(frames, 4, axis=-1)
 
-    def last(seen):
-        replay = Replay.empty(ATARI, 153_000, opening(seen), ())
+    def last(replay, seen):
         time = len(replay.age) - 1
         replay = replay.write(time, opening(seen), ())
         return replay, replay.observations_at(jnp.full(4, time), jnp.arange(4))
 
-    replay, read = jax.jit(jax.vmap(last))(stacks)
+    shapes = jax.eval_shape(
+        jax.vmap(lambda x: Replay.empty(ATARI, 153_000, opening(x), ())), stacks
+    )
+    empty = jax.tree.map(lambda x: jnp.array(np.zeros(x.shape, x.dtype)), shapes)
+    replay, read = jax.jit(jax.vmap(last), donate_argnums=0)(empty, stacks)
     assert replay.frames.size > 2**31 and (read == stacks).all()
 
 
 def test_a_pool_past_2_to_the_31_is_sampled_to_its_end_and_is_counted():
-    @jax.jit
-    def drawn():
-        marks = jnp.arange(310)[:, None] % jnp.arange(2, 252)[None]
-        states = jnp.broadcast_to(
-            marks.astype("uint8")[..., None, None, None], (310, 250, 84, 84, 4)
-        )
-        pool = Pool(jax.lax.optimization_barrier(states), jnp.arange(77_500).reshape(310, 250))
-        return pool, pool.sample(jax.random.key(0), 1000)
-
-    pool, (states, rows) = drawn()
+    marked = np.zeros((310, 250, 84, 84, 4), np.uint8)
+    marked[:, :, -1, -1, -1] = np.arange(310)[:, None] % np.arange(2, 252)
+    pool = jax.device_put(Pool(marked, np.arange(77_500).reshape(310, 250)))
+    states, rows = jax.jit(lambda pool: pool.sample(jax.random.key(0), 1000))(pool)
     assert (rows > 2**31 / (84 * 84 * 4)).any()
     assert (states[:, -1, -1, -1] == (rows // 250) % (rows % 250 + 2)).all()
     assert pool.states[-1, -1, -1, -1, -1] == 309 % 251
