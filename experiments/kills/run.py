@@ -15,28 +15,33 @@ COMMAND = [sys.executable, "-m", "grim_jax", "run", "smoke", "--checkpoint-secon
 COMMAND += ["--methods", "real", "repr", "grim", "--generator.steps", "200"]
 
 
-def on_disk(out: Path) -> set[str]:
-    """Finished stages and checkpoints."""
-    found = [*out.glob("stages/*/seed-0"), *out.glob("stages/*/batch-*/[0-9]*")]
-    return {str(path.relative_to(out / "stages")) for path in found}
+def finished(out: Path) -> int:
+    return len(list(out.glob("stages/*/seed-0")))
+
+
+def checkpoints(out: Path) -> set[str]:
+    found = out.glob("stages/*/batch-*/[0-9]*")
+    return {f"{path.parents[1].name.partition('-')[0]}:{path.name}" for path in found}
 
 
 def main(root: Path) -> None:
-    os.environ["JAX_COMPILATION_CACHE_DIR"] = str(root / "cache")  # For quick restarts.
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(root / "cache"))  # For quick restarts.
     whole, killed, dice, rows = root / "whole", root / "killed", random.Random(0), []
     subprocess.run([*COMMAND, "--out", whole], check=True, capture_output=True)
-    for _ in range(KILLS):
-        before = on_disk(killed)
+    # Starting up takes longer than a stage, so kills are spread by stage and not by the clock.
+    for stage in sorted(dice.choices(range(finished(whole) - 1), k=KILLS)):
+        before = checkpoints(killed)
         process = subprocess.Popen([*COMMAND, "--out", killed], stderr=subprocess.DEVNULL)
-        while on_disk(killed) == before and process.poll() is None:  # Past starting up.
-            time.sleep(0.02)
+        while process.poll() is None and (
+            finished(killed) < stage or checkpoints(killed) <= before
+        ):
+            time.sleep(0.05)
         time.sleep(dice.uniform(0, 1))
         if process.poll() is not None:
             sys.exit(f"the run ended after {len(rows)} kills, with status {process.returncode}")
         process.kill()
         process.wait()
-        saved = sorted(name for name in on_disk(killed) if "batch" in name)
-        rows.append((len(on_disk(killed)) - len(saved), " ".join(saved)))
+        rows.append((finished(killed), " ".join(sorted(checkpoints(killed)))))
         print(*rows[-1], flush=True)
     subprocess.run([*COMMAND, "--out", killed], check=True, capture_output=True)
     table = pd.DataFrame(rows, columns=["stages_finished", "checkpoints"])
