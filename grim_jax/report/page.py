@@ -16,9 +16,9 @@ from grim_jax.report import comparisons, figures, overviews, statistics, tables
 from grim_jax.report.study import Study
 
 _STYLE = """
-body { font: 16px/1.5 system-ui, sans-serif; max-width: 56rem; margin: 2rem auto; padding: 0 1rem;
+body { font: 16px/1.5 system-ui, sans-serif; max-width: 66rem; margin: 2rem auto; padding: 0 1rem;
        color: #1a1a1a; background: white }
-img { max-width: 100% } h2 { margin-top: 2.5rem } .wide { overflow-x: auto }
+img { max-width: min(100%, 56rem) } h2 { margin-top: 2.5rem } .wide { overflow-x: auto }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; font-size: 15px }
 th, td { padding: .25rem .6rem; text-align: left; border-bottom: 1px solid #ddd;
          white-space: nowrap }
