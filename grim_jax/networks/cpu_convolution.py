@@ -126,6 +126,8 @@ def _batch(arrays: Any, axes: Any, *, wanted: str, geometry: Geometry) -> tuple[
     if axes[0] is None and wanted != "k":  # One kernel serves all, as for per-state gradients.
         result = bind(a, b.reshape(-1, *b.shape[2:]))
         return result.reshape(*b.shape[:2], *result.shape[1:]), 0
+    if geometry == DENSE and wanted == "k" and None not in axes and a.shape[1] == 1:
+        return a[:, 0, ..., None] * b[:, 0, :, :, None], 0  # Each state's outer product, at once.
 
     def one(i: Any) -> Array:
         return bind(a if axes[0] is None else a[i], b if axes[1] is None else b[i])

@@ -61,6 +61,8 @@ def test_a_large_dense_layer_equals_the_plain_product():
     ours, plain = (derivatives(product, x, kernel) for product in (dense_product, jnp.matmul))
     for a, b in zip(ours, plain, strict=True):
         np.testing.assert_allclose(a, b, atol=1e-4 * np.abs(b).max())
+    each = jax.vmap(jax.grad(lambda k, row: dense_product(row[None], k)[0] @ x[0, :500]), (None, 0))
+    np.testing.assert_allclose(each(kernel, x), x[..., None] * x[0, :500], atol=1e-5)
 
 
 @pytest.mark.parametrize("axes", [(0, 0), (1, None), (None, 0)])
