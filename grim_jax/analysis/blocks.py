@@ -19,6 +19,9 @@ BLOCK_BYTES = 900_000_000
 BLOCK_ROWS = 512
 """The most outputs in a block. It bounds the activations of a network with few weights."""
 
+STRIP = 2048
+"""Weights in each partial product."""
+
 Function = Callable[[Params, Any], Array]
 
 
@@ -82,7 +85,7 @@ def _gram(f: Function, params: Params, x1: Any, x2: Any, block: int, cosine: boo
 
     def product(left: list[Array], right: list[Array]) -> Array:
         first, *rest = (
-            a.reshape(len(a) * a.shape[1], -1) @ b.reshape(len(b) * b.shape[1], -1).T
+            _inner(a.reshape(len(a) * a.shape[1], -1), b.reshape(len(b) * b.shape[1], -1))
             for a, b in zip(left, right, strict=True)
         )
         if cosine:
@@ -116,6 +119,21 @@ def _gram(f: Function, params: Params, x1: Any, x2: Any, block: int, cosine: boo
     k = tiles.shape[2] // padded[0][1]
     kernel = tiles.swapaxes(1, 2).reshape(padded[0][0] * padded[0][1], k, -1, k)
     return kernel[:n1, :, :n2].swapaxes(1, 2)
+
+
+def _inner(a: Array, b: Array) -> Array:
+    """`a @ b.T` in strips. XLA on CPU would first repack the whole of `b`, outside the cache."""
+    strips, rest = divmod(a.shape[1], STRIP)
+    if strips < 2:
+        return a @ b.T
+
+    def add(i: Array, total: Array) -> Array:
+        left, right = (jax.lax.dynamic_slice_in_dim(x, i * STRIP, STRIP, 1) for x in (a, b))
+        return total + left @ right.T
+
+    return jax.lax.fori_loop(
+        0, strips, add, a[:, a.shape[1] - rest :] @ b[:, a.shape[1] - rest :].T
+    )
 
 
 def _split(batch: Any, block: int) -> Any:

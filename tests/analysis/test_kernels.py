@@ -47,6 +47,12 @@ def test_a_linear_models_kernel_is_its_features_product(n1, n2, block):
     close(ntk(linear, jnp.ones(3), X2[:n2], block=block), X2[:n2] @ X2[:n2].T)
 
 
+@pytest.mark.parametrize("rest", [0, 5])
+def test_a_layer_wider_than_a_strip(rest):
+    x = np.random.default_rng(1).normal(size=(5, 3 * blocks.STRIP + rest)) / 50
+    close(ntk(linear, jnp.ones(x.shape[1]), x, block=2), x @ x.T)
+
+
 @pytest.mark.parametrize("block", [4, None])
 @pytest.mark.parametrize("x2", [X2, None])
 def test_one_hidden_layer_equals_its_closed_form(block, x2):
