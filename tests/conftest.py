@@ -1,4 +1,5 @@
 import os
+import signal
 from importlib.metadata import version
 
 # The tests' programs are tiny, so compiling is most of their time. XLA aborts on a flag that it
@@ -14,6 +15,8 @@ from hypothesis import settings
 
 settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("quick")
+# A shell's background job starts with Ctrl-C ignored, and some tests press it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

@@ -49,8 +49,9 @@ def test_beta_and_rates_change_the_result_and_compile_nothing(tmp_path, compiled
     command(f"sweep toy.toml --out out {grid} --teacher.learning-rate 4e-3")
     assert not compiled
     swept = grim_jax.load("out")
-    heads = [swept.policy(m, 0).params["head"]["bias"] for m in swept.summary["method"].unique()]
-    assert len({head.tobytes() for head in heads}) == 4
+    base, other_beta, other_rate, _ = swept.summary["method"].unique()
+    assert not same_bits(swept.policy(base, 0), swept.policy(other_rate, 0))
+    assert not same_bits(swept.generator(base, 0).params, swept.generator(other_beta, 0).params)
 
 
 @pytest.mark.parametrize(

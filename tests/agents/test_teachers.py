@@ -71,7 +71,7 @@ def test_periods_that_do_not_divide_skip_nothing():
         if not same_bits(target, of_seed(driver.state.target, 0)):
             copies.append(iteration)
     assert driver.length * 32 == 10_016
-    assert updates == driver.state.learner.optimiser_state[1].count[0] == 10_016 // 4
+    assert updates == driver.state.learner.optimiser_state.count[0] == 10_016 // 4
     assert copies == [int(np.ceil(501 * k / 32)) for k in range(1, 20)]
 
 
