@@ -9,7 +9,9 @@ from typing import Any
 from grim_jax import api, settings
 from grim_jax.errors import InputError
 from grim_jax.experiment.compiling import keep_freed_memory
+from grim_jax.experiment.config import Config
 from grim_jax.experiment.config_files import preset
+from grim_jax.experiment.devices import split_cpu
 from grim_jax.experiment.folder import Folder, replace_file
 from grim_jax.experiment.kernels import measure_kernels
 from grim_jax.experiment.methods import Method
@@ -27,8 +29,7 @@ _MARKER = ".grim-jax-report"
 
 def run(config: str, out: Path, changes: Mapping[str, Any]) -> None:
     changes, own = _own_methods(changes)
-    keep_freed_memory()
-    folder = api.train(preset(config, **changes), out, own)
+    folder = _train(preset(config, **changes), out, own)
     print_summary(study([folder]))
     print(f"Report: {out / 'report.html'}")
 
@@ -36,8 +37,7 @@ def run(config: str, out: Path, changes: Mapping[str, Any]) -> None:
 def sweep(config: str, out: Path, changes: Mapping[str, Any], grid: Mapping[str, Any]) -> None:
     changes, own = _own_methods(changes)
     swept = sweep_config(preset(config, **changes), grid)
-    keep_freed_memory()
-    folder = api.train(swept, out, own)
+    folder = _train(swept, out, own)
     table = tables.sweep(folder, [folder.spelling(name) for name in swept.methods], list(grid))
     folder.write("sweep.csv", table.to_csv(index=False, lineterminator="\n"))
     print(table.to_string(index=False, float_format=lambda x: f"{x:.3g}", na_rep="-"))
@@ -91,6 +91,12 @@ def ntk(folder: Path, states: int) -> None:
     api.write_report(study([source]), folder)
     print(overviews.kernel_overview(table).to_string(index=False))
     print(f"Report: {folder / 'report.html'}")
+
+
+def _train(config: Config, out: Path, own: Mapping[str, Method]) -> Folder:
+    keep_freed_memory()
+    split_cpu(len(config.seeds))
+    return api.train(config, out, own)
 
 
 def _own_methods(changes: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Method]]:

@@ -53,7 +53,7 @@ def arithmetic(jaxpr: Any, updates: float) -> float:
 
 def stage_limit(driver: Driver) -> Callable[[], float]:
     """A function that measures the most steps per second that the driver's stage could reach."""
-    stage, seeds = driver.stage, len(driver.keys)
+    stage, seeds = driver.stage, driver.layout.seeds
     one = jax.eval_shape(
         lambda tree: jax.tree.map(lambda x: x[0], tree), (driver.state, driver.inputs, driver.keys)
     )

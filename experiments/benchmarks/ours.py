@@ -9,6 +9,7 @@ import numpy as np
 from experiments.benchmarks import limits, work
 from experiments.benchmarks.worker import serve
 from grim_jax.experiment.compiling import keep_freed_memory
+from grim_jax.experiment.devices import split_cpu
 from grim_jax.experiment.driver import Driver
 from grim_jax.experiment.scoring import score
 from grim_jax.policy import resized
@@ -16,6 +17,7 @@ from grim_jax.policy import resized
 
 def main(family: str, kind: str, seeds: int, steps: int, changes: dict[str, str]) -> None:
     keep_freed_memory()
+    split_cpu(seeds)
     config, keys = work.CONFIGS[family].override(changes), work.keys_for(seeds)
     stage, inputs = work.stage_and_inputs(config, kind, seeds)
     start = time.perf_counter()

@@ -36,7 +36,8 @@ class AtariEnv:
 
     def reset(self, key: Array, n: int) -> tuple[AtariState, TimeStep]:
         seeds = jax.random.randint(key, (n,), 0, 2**31 - 1)
-        out = _on_host(partial(open_pool, self.game, self.config))(seeds)
+        devices = max(1, jax.sharding.get_abstract_mesh().size)
+        out = _on_host(partial(open_pool, self.game, self.config, among=devices))(seeds)
         timestep = opening(jnp.repeat(out.frame[..., None], self.spec.history, axis=-1))
         return AtariState(out.pool, timestep.observation, out.lives, timestep.done), timestep
 

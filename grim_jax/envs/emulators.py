@@ -27,11 +27,15 @@ _pools: dict[int, Any] = {}
 _ids = itertools.count()
 
 
-def open_pool(game: str, config: EnvConfig, seeds: np.ndarray) -> Output:
-    """Start one emulator per seed. Its games depend on that seed alone, not on its row."""
+def open_pool(game: str, config: EnvConfig, seeds: np.ndarray, among: int = 1) -> Output:
+    """Start one emulator per seed. Its games depend on that seed alone, not on its row.
+
+    Args:
+        among: How many pools, one per device, share the cores.
+    """
     start = _start_envpool if config.backend == "envpool" else _start_ale
-    pool = next(_ids)
-    _pools[pool], (frames, info) = start(game, config, np.asarray(seeds))
+    pool, threads = next(_ids), min(len(seeds), max(1, _cores() // among))
+    _pools[pool], (frames, info) = start(game, config, np.asarray(seeds), threads)
     zeros = np.zeros(len(seeds))
     return _output(pool, frames, zeros, zeros, zeros, info["lives"])
 
@@ -66,20 +70,23 @@ def _output(pool: int, frames: Any, reward: Any, ended: Any, cut: Any, lives: An
     )
 
 
-def _threads(emulators: int) -> int:
-    """The cores that this process may use, which on a cluster are fewer than the machine's."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(emulators, cores or 1)
+def _cores() -> int:
+    """Those that this process may use, which on a cluster are fewer than the machine's."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
-def _start_envpool(game: str, config: EnvConfig, seeds: np.ndarray) -> tuple[Any, Any]:
+def _start_envpool(
+    game: str, config: EnvConfig, seeds: np.ndarray, threads: int
+) -> tuple[Any, Any]:
     import envpool
 
     pool = envpool.make(
         "".join(word.capitalize() for word in game.split("_")) + "-v5",
         env_type="gymnasium",
         num_envs=len(seeds),
-        num_threads=_threads(len(seeds)),
+        num_threads=threads,
         env_seed=seeds.tolist(),
         stack_num=1,
         full_action_space=True,
@@ -90,7 +97,7 @@ def _start_envpool(game: str, config: EnvConfig, seeds: np.ndarray) -> tuple[Any
     return pool, pool.reset()
 
 
-def _start_ale(game: str, config: EnvConfig, seeds: np.ndarray) -> tuple[Any, Any]:
+def _start_ale(game: str, config: EnvConfig, seeds: np.ndarray, threads: int) -> tuple[Any, Any]:
     from ale_py import ALEInterface, LoggerMode
     from ale_py.vector_env import AtariVectorEnv
 
@@ -98,7 +105,7 @@ def _start_ale(game: str, config: EnvConfig, seeds: np.ndarray) -> tuple[Any, An
     pool = AtariVectorEnv(
         game,
         num_envs=len(seeds),
-        num_threads=_threads(len(seeds)),
+        num_threads=threads,
         stack_num=1,
         full_action_space=True,
         noop_max=config.noop_max,

@@ -107,9 +107,7 @@ def _plain(leaf: Any) -> np.ndarray:
 
 
 def _as(like: Any, array: Any) -> Any:
-    leaf = (
-        jax.random.wrap_key_data(array, impl=jax.random.key_impl(like)) if _is_key(like) else array
-    )
+    leaf = jax.random.wrap_key_data(array, dtype=like.dtype) if _is_key(like) else array
     if (leaf.shape, leaf.dtype) != (like.shape, like.dtype):
         raise ValueError("it has another shape")
     return leaf

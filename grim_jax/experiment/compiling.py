@@ -5,45 +5,56 @@ import os
 import platform
 from collections.abc import Callable
 from functools import cache, wraps
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
+from jax.sharding import Mesh
 
-_CPU_OPTIONS: dict[str, Any] = {
-    # Higher levels take twice as long to compile, and run no faster.
-    "xla_backend_optimization_level": 1,
-    # YNNPACK is best left to lone products and sums. Its convolutions run at half Eigen's rate.
-    "xla_cpu_experimental_ynn_fusion_type": (
-        "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT,LIBRARY_FUSION_TYPE_REDUCE"
-    ),
-}
+from grim_jax.spec import ATARI
+
+
+class Shape(NamedTuple):
+    """What a program is compiled for."""
+
+    stage: Any
+    mesh: Mesh
 
 
 def program(donate: tuple[int, ...] = ()) -> Callable[[Callable[..., Any]], Any]:
-    """`jax.jit` with a static first argument and our options, which wait for the first call."""
+    """`jax.jit` with a `Shape` as its static first argument, and our options for that shape."""
 
     def decorate(function: Callable[..., Any]) -> Any:
         @cache
-        def jitted() -> Any:
+        def jitted(atari: bool) -> Any:
             return jax.jit(
-                function, static_argnums=0, donate_argnums=donate, compiler_options=_options()
+                function, static_argnums=0, donate_argnums=donate, compiler_options=_options(atari)
             )
 
-        @wraps(function)
-        def call(*arguments: Any) -> Any:
-            return jitted()(*arguments)
+        def suited(shape: Shape) -> Any:
+            return jitted(getattr(getattr(shape.stage, "env", shape.stage), "spec", None) == ATARI)
 
-        call.lower = lambda *arguments: jitted().lower(*arguments)  # type: ignore[attr-defined]
+        @wraps(function)
+        def call(shape: Shape, *rest: Any) -> Any:
+            return suited(shape)(shape, *rest)
+
+        call.lower = lambda shape, *rest: suited(shape).lower(shape, *rest)  # type: ignore[attr-defined]
         return call
 
     return decorate
 
 
 @cache
-def _options() -> dict[str, Any]:
-    """Those that this XLA knows, and that the user's XLA_FLAGS do not set."""
+def _options(atari: bool) -> dict[str, Any]:
+    """Those for CPU that this XLA knows, and that the user's XLA_FLAGS do not set."""
+    wanted: dict[str, Any] = {
+        # Higher levels take twice as long to compile, and run no faster.
+        "xla_backend_optimization_level": 1,
+        # YNNPACK is best left to lone products and long sums. It is slower at convolutions.
+        "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"
+        + ",LIBRARY_FUSION_TYPE_REDUCE" * atari,
+    }
     options = {}
-    for name, value in _CPU_OPTIONS.items():
+    for name, value in wanted.items():
         if jax.default_backend() == "cpu" and name not in os.environ.get("XLA_FLAGS", ""):
             try:
                 jax.jit(lambda: 0).lower().compile({name: value})

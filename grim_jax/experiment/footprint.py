@@ -7,6 +7,7 @@ import jax
 
 from grim_jax import memory
 from grim_jax.agents.config import LearnerConfig
+from grim_jax.experiment.devices import layout
 from grim_jax.experiment.methods import collected_states
 from grim_jax.experiment.plan import Node, pool_size
 from grim_jax.generators.baselines import RealStates
@@ -17,9 +18,11 @@ from grim_jax.spec import Spec
 def require_memory(node: Node, seeds: int) -> None:
     parts = bytes_by_setting(node)
     advice = f"Lower {max(parts, key=lambda name: parts[name])}, or run fewer seeds at a time."
-    memory.require(
-        seeds * sum(parts.values()), f"{node.kind} {node.task} with {seeds} seed(s)", advice
-    )
+    devices = layout(seeds)
+    # An accelerator holds its own share. CPU devices are all in one memory.
+    rows = len(devices.rows) if jax.default_backend() == "cpu" else devices.share
+    what = f"{node.kind} {node.task} with {seeds} seed(s)"
+    memory.require(rows * sum(parts.values()), what, advice)
 
 
 def bytes_by_setting(node: Node) -> dict[str, int]:

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 import jax
-import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from grim_jax.agents.collection import Collected, Collection
@@ -17,6 +17,7 @@ from grim_jax.consolidation.ltm import Consolidate, ConsolidateInputs
 from grim_jax.envs.base import Env
 from grim_jax.envs.make import make_env, unpadded
 from grim_jax.experiment.checkpoints import Checkpoints
+from grim_jax.experiment.devices import layout
 from grim_jax.experiment.driver import Driver, OnProgress, stage_keys
 from grim_jax.experiment.methods import collected_states
 from grim_jax.experiment.plan import Node, pool_size
@@ -82,7 +83,7 @@ class Job:
             return self._adopt(teacher)
         else:
             ltm = _fresh_policies(c.network, config.spec, stage_keys(self.seeds, "ltm weights"))
-        statistics = jnp.zeros(len(self.seeds)), jnp.ones(len(self.seeds))
+        statistics = np.zeros(len(self.seeds), np.float32), np.ones(len(self.seeds), np.float32)
         if c.targets != "raw":
             count = min(c.normalisation_states, config.teacher.steps)
             statistics = _statistics(self._collect("normalisation", teacher, count), c.targets)
@@ -103,12 +104,12 @@ class Job:
             count = min(count, 2000)
         current = self._collect("states", self._policy("teacher"), count)
         keys = stage_keys(self.seeds, f"generator {self.node.task}")
-        first = "previous_generator" not in parents
+        first, devices = "previous_generator" not in parents, layout(len(self.seeds))
         if isinstance(generator, Noise):
             results = [Result(Record(), {}) for _ in self.seeds]
         elif isinstance(generator, RealStates):
             stored = None if first else self._weights("previous_generator")
-            stored = jax.jit(jax.vmap(generator.store))(stored, keys, current)
+            stored = devices.gather(devices.each_seed(generator.store, stored, keys, current))
             results = [Result(Record(), of_seed(stored, i)) for i in range(len(self.seeds))]
         else:
             earlier = None if first else self._draw("earlier states", labeller=None)
@@ -118,13 +119,19 @@ class Job:
             results = train(driver, Rules(weights=lambda state: state.params), self.checkpoints)
         weights = DrawInputs(stack(result.weights for result in results), None)
         generated = Driver(Draw(generator, config.spec, SAMPLES), keys, weights).finish()
-        samples = {"real": _examples(current, keys), "generated": generated.states[:, 0]}
+        real = devices.each_seed(_examples, current, keys)
+        samples = devices.gather({"real": real, "generated": generated.states[:, 0]})
         return [result._replace(samples=of_seed(samples, i)) for i, result in enumerate(results)]
 
     def _learner_rules(self, c: LearnerConfig) -> Rules:
         spec = self.node.config.spec
+
+        def weights(state: Any) -> Params:
+            policy = state.learner.policy
+            return (policy if policy.spec == spec else _resized(policy, spec)).params
+
         return Rules(
-            weights=lambda state: _resized(state.learner.policy, spec).params,
+            weights=weights,
             score=lambda params, step: self._score(Policy(params, c.network, spec), step),
             window=c.window,
             period=c.eval_period,
@@ -167,7 +174,10 @@ class Job:
 
 _fresh_policies = jax.jit(jax.vmap(fresh_policy, (None, None, 0)), static_argnums=(0, 1))
 _resized = jax.jit(jax.vmap(resized, (0, None)), static_argnums=1)
-_examples = jax.jit(jax.vmap(lambda collected, key: collected.sample(key, SAMPLES)))
+
+
+def _examples(collected: Collected, key: Array) -> Array:
+    return collected.sample(key, SAMPLES)
 
 
 @partial(jax.jit, static_argnums=1)

@@ -45,4 +45,5 @@ def play_episodes(
         driver.chunk = 50
         while driver.iteration < driver.length and np.any(driver.state.playing):
             driver.advance(min(driver.iteration + driver.chunk, driver.length))
-        return np.array(driver.state.returns, np.float64), np.array(driver.state.playing)
+        returns, playing = driver.layout.gather((driver.state.returns, driver.state.playing))
+        return np.array(returns, np.float64), np.array(playing)

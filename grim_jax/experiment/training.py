@@ -74,14 +74,18 @@ def lowest_loss(window: Totals) -> np.ndarray:
 
 def train(driver: Driver, rules: Rules, checkpoints: Checkpoints | None = None) -> list[Result]:
     """Run the stage to its end. Each seed keeps the weights that ended its own best window."""
-    length, stride, rows = driver.length, driver.stage.stride, range(len(driver.keys))
+    length, stride, rows = driver.length, driver.stage.stride, range(driver.layout.seeds)
     # A remainder joins the last window: alone, its mean would be the noisiest and often win.
     windows = {*_marks(rules.window, stride, length)[:-1], length}
     evaluations = {*_marks(rules.period, stride, length), *[0] * rules.score_at_start} - {length}
     readings = {iterations(length * (i + 1), READINGS) for i in range(READINGS)}
     p = Progress([[] for _ in rows], [[] for _ in rows], [-np.inf for _ in rows], [0 for _ in rows])
-    kept = [of_seed(rules.weights(driver.state), i) for i in rows]
-    if checkpoints and (saved := checkpoints.restore((driver.state, kept))):
+    first = driver.layout.gather(rules.weights(driver.state))
+    kept = [of_seed(first, i) for i in rows]
+    shapes = jax.tree.map(
+        lambda x: jax.ShapeDtypeStruct((len(rows), *x.shape[1:]), x.dtype), driver.state
+    )
+    if checkpoints and (saved := checkpoints.restore((shapes, kept))):
         (state, kept), p = saved[0], Progress.from_notes(saved[1])
         driver.resume(state, p.iteration)
         del saved, state
@@ -91,7 +95,7 @@ def train(driver: Driver, rules: Rules, checkpoints: Checkpoints | None = None) 
             p.scores = [a + b for a, b in zip(p.scores, rules.score(weights, step), strict=True)]
 
     def settle(mark: int) -> None:
-        weights, step = rules.weights(driver.state), mark * stride
+        weights, step = driver.layout.gather(rules.weights(driver.state)), mark * stride
         if mark in evaluations:  # First, as only this can be interrupted.
             evaluate(weights, step)
         if mark in readings:
@@ -109,7 +113,7 @@ def train(driver: Driver, rules: Rules, checkpoints: Checkpoints | None = None) 
 
     def save() -> None:
         if checkpoints:
-            checkpoints.save(p.iteration, (driver.state, kept), p.notes())
+            checkpoints.save(p.iteration, (driver.layout.gather(driver.state), kept), p.notes())
 
     with interrupts.held():
         try:

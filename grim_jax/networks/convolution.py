@@ -10,7 +10,7 @@ from grim_jax.networks import cpu_convolution
 
 Padding = Literal["VALID", "SAME"]
 _LAYOUT = ("NHWC", "HWIO", "NHWC")
-_LARGE = 2**19
+_LARGE = 2**16
 """A kernel of this many weights no longer fits a core's cache."""
 
 

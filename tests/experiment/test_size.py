@@ -17,6 +17,8 @@ from grim_jax.envs.base import opening
 from grim_jax.envs.compiled import CompiledEnv
 from grim_jax.envs.make import make_env
 from grim_jax.experiment import driver
+from grim_jax.experiment.compiling import Shape
+from grim_jax.experiment.devices import layout
 from grim_jax.experiment.footprint import bytes_by_setting
 from grim_jax.experiment.methods import MethodTable
 from grim_jax.experiment.plan import plan
@@ -35,8 +37,9 @@ PAPER = grim_jax.preset("paper")
 def lowered(stage, inputs, seeds):
     """A chunk's program and its state's shapes. No state is allocated."""
     keys, (shell, numbers) = driver.stage_keys(range(seeds), "test"), hollow(stage)
-    state = driver._init.lower(shell, numbers, keys, inputs).out_info
-    return driver._chunk.lower(shell, numbers, state, inputs, keys, 0, 1), state
+    shape = Shape(shell, layout(seeds).mesh)
+    state = driver._init.lower(shape, numbers, keys, inputs).out_info
+    return driver._chunk.lower(shape, numbers, state, inputs, keys, 0, 1), state
 
 
 def size(tree):
