@@ -16,6 +16,7 @@ from grim_jax.experiment.config import Config, method_key
 from grim_jax.experiment.folder import Folder
 from grim_jax.experiment.methods import Method, MethodTable
 from grim_jax.experiment.runner import execute
+from grim_jax.generators.limited import LimitedStates
 from grim_jax.policy import Policy
 from grim_jax.report import tables
 from grim_jax.report.page import write_page
@@ -84,10 +85,13 @@ class Run:
         config, source = self._folder.method_config(method), self._folder.methods[method]["source"]
         if source is None:
             raise InputError(f"{method} has no generator in this run")
-        params = self._weights(method, "generator", after or config.tasks[-2], seed)
+        params = self._weights(method, "generator", after or config.tasks[-2:][0], seed)
         if source != "user":
             parts = MethodTable(config, {}).recipe("grim" if source == "gan" else source).source
-            return TrainedGenerator(params, parts and parts.generator, config.spec)
+            assert parts is not None
+            if isinstance(parts.generator, LimitedStates):
+                params = jax.device_put(parts.generator.unpack(params, config.spec))
+            return TrainedGenerator(params, parts.generator, config.spec)
         if code is None:
             raise InputError(f"{method} has a generator of your own: pass its Method as code=")
         return TrainedGenerator(params, code.generator, config.spec)

@@ -52,9 +52,11 @@ def _call(command: str, **arguments: Any) -> None:
         fixed = {k: v[0] if k in lists else v for k, v in changes.items() if k not in grid}
         commands.sweep(**arguments, changes=fixed, grid=grid)
     elif command == "play":
-        commands.play(**arguments, methods=changes["methods"])
-    elif command in ("run", "eval"):
-        (commands.run if command == "run" else commands.evaluate)(**arguments, changes=changes)
+        commands.play(**arguments, **changes)
+    elif command == "scratch":
+        commands.run(**arguments, changes=changes | {"until": "scratch"})
+    elif command in ("run", "submit", "eval"):
+        getattr(commands, {"eval": "evaluate"}.get(command, command))(**arguments, changes=changes)
     else:
         getattr(commands, command)(**arguments)
 
@@ -66,7 +68,7 @@ def _parse(argv: Sequence[str]) -> dict[str, Any]:
     def command(name: str, text: str) -> argparse.ArgumentParser:
         return commands.add_parser(name, help=text, description=text, allow_abbrev=False)
 
-    def from_config(name: str, text: str) -> None:
+    def from_config(name: str, text: str) -> argparse.ArgumentParser:
         sub, out = command(name, text), "" if name == "config" else "--out DIR "
         sub.usage = f"%(prog)s PRESET_OR_TOML {out}[--SETTING VALUE ...]"
         presets = f"{', '.join(preset_names())}, or a TOML file."
@@ -75,7 +77,9 @@ def _parse(argv: Sequence[str]) -> dict[str, Any]:
             sub.add_argument(
                 "--out", required=True, type=_path, metavar="DIR", help="The run folder."
             )
-        _add_settings(sub, list(_SETTINGS), several=name == "sweep")
+        names = [n for n in _SETTINGS if name in ("submit", "config") or "slurm." not in n]
+        _add_settings(sub, names, several=name == "sweep")
+        return sub
 
     def on_folder(name: str, text: str) -> argparse.ArgumentParser:
         sub = command(name, text)
@@ -84,14 +88,21 @@ def _parse(argv: Sequence[str]) -> dict[str, Any]:
 
     from_config("run", "Train what the folder lacks, then write its report.")
     from_config("sweep", "Run a grid over each setting that is given several values.")
+    from_config("scratch", "Test generators: teach a fresh network from their states alone.")
+    submit = from_config("submit", "Send what the folder lacks to Slurm, one job per stage.")
+    submit.add_argument("--dry-run", action="store_true", help="Only print the plan.")
+    on_folder("status", "Show each stage as done, running, waiting or failed.")
     from_config("config", "Print every setting as commented TOML.")
     report = command("report", "Draw one report, over a run or several.")
     report.add_argument("folders", nargs="+", type=_path, metavar="DIR", help="Run folders.")
     where = "Where to write. By default the run folder, or for several, the first's comparison/."
     report.add_argument("--out", type=_path, metavar="DIR", help=where)
     _add_settings(on_folder("eval", "Score a run again, under other rules if given."), _PROTOCOL)
-    play = on_folder("play", "Write a GIF of each game, before and after the next is learnt.")
+    play = command("play", "Write a GIF of each game, before and after the next is learnt.")
+    play.add_argument("folder", type=_path, metavar="DIR", help="A run folder, or a policy file.")
     play.add_argument("--methods", nargs="+", metavar="NAME", help="By default, all.")
+    play.add_argument("--tasks", nargs="+", metavar="NAME", help="The games for a policy file.")
+    play.add_argument("--out", type=_path, metavar="GIF", help="Its GIF. By default, NAME.gif.")
     play.add_argument("--seed", type=int, metavar="N", help="By default, the first.")
     play.add_argument("--steps", type=int, default=300, metavar="N", help="At most. Default 300.")
     ntk = on_folder("ntk", "Add the kernel between a run's games to its report.")

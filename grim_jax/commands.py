@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from grim_jax import api, settings
+from grim_jax import api, cluster, settings
 from grim_jax.errors import InputError
 from grim_jax.experiment.compiling import keep_freed_memory
 from grim_jax.experiment.config import Config
@@ -18,10 +18,12 @@ from grim_jax.experiment.methods import Method
 from grim_jax.experiment.rescoring import rescore
 from grim_jax.experiment.sweep import sweep_config
 from grim_jax.experiment.user_code import import_method
+from grim_jax.policy import load_policy
 from grim_jax.report import overviews, tables
+from grim_jax.report.status import stage_lines
 from grim_jax.report.study import study
 from grim_jax.report.terminal import print_summary
-from grim_jax.report.video import write_videos
+from grim_jax.report.video import write_policy_video, write_videos
 
 _MARKER = ".grim-jax-report"
 """Marks a folder that `report --out` made, and so may write to again."""
@@ -29,9 +31,23 @@ _MARKER = ".grim-jax-report"
 
 def run(config: str, out: Path, changes: Mapping[str, Any]) -> None:
     changes, own = _own_methods(changes)
-    folder = _train(preset(config, **changes), out, own)
-    print_summary(study([folder]))
+    chosen = preset(config, **changes)
+    runs = study([_train(chosen, out, own)])
+    if chosen.until == "scratch":
+        print(overviews.students(runs).to_string(index=False))
+        print("Cells are the mean ± the standard deviation over seeds.")
+    else:
+        print_summary(runs)
     print(f"Report: {out / 'report.html'}")
+
+
+def submit(config: str, out: Path, changes: Mapping[str, Any], dry_run: bool) -> None:
+    code = [str(Path(name).expanduser().absolute()) for name in _references(changes)]
+    cluster.submit(preset(config, **_own_methods(changes)[0]), out, code, dry_run, print)
+
+
+def status(folder: Path) -> None:
+    print("\n".join(stage_lines(Folder.open(folder))))
 
 
 def sweep(config: str, out: Path, changes: Mapping[str, Any], grid: Mapping[str, Any]) -> None:
@@ -75,7 +91,23 @@ def evaluate(folder: Path, changes: Mapping[str, Any]) -> None:
     print(f"Tables: {out}")
 
 
-def play(folder: Path, methods: Sequence[str] | None, seed: int | None, steps: int) -> None:
+def play(
+    folder: Path,
+    methods: Sequence[str] | None,
+    tasks: Sequence[str] | None,
+    seed: int | None,
+    steps: int,
+    out: Path | None,
+) -> None:
+    if folder.is_file():
+        if not tasks or methods:
+            raise InputError("a policy file takes --tasks, such as atari/pong, and no --methods")
+        out = out or Path(f"{folder.stem}.gif")
+        write_policy_video(load_policy(folder), tasks, seed or 0, steps, out)
+        print(out)
+        return
+    if tasks or out:
+        raise InputError(f"--tasks and --out are for a policy file, and there is none at {folder}")
     source = Folder.open(folder)
     finished = [stage.method for stage in source.finished() if stage.kind == "ltm"]
     if not finished:
@@ -99,11 +131,15 @@ def _train(config: Config, out: Path, own: Mapping[str, Method]) -> Folder:
     return api.train(config, out, own)
 
 
+def _references(changes: Mapping[str, Any]) -> list[str]:
+    return [name for name in changes.get("methods", []) if ":" in name or name.endswith(".py")]
+
+
 def _own_methods(changes: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Method]]:
     """Import each FILE.py:NAME among the methods, and leave its name in its place."""
     names, own = [], {}
     for name in changes.get("methods", []):
-        if ":" in name or name.endswith(".py"):
+        if name in _references(changes):
             name, method = import_method(name)
             own[name] = method
         names.append(name)

@@ -10,8 +10,13 @@ os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "true"  # Stages keep the level t
 os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ["JAX_NUMPY_RANK_PROMOTION"] = "raise"
 
+import jax
 import pytest
 from hypothesis import settings
+
+# There are four devices, and a test sees one of them unless it asks the `devices` fixture for more.
+jax.config.update("jax_num_cpu_devices", 4)
+jax.local_devices = lambda *args, **kwargs: jax.devices()[:1]
 
 settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("quick")
@@ -32,6 +37,12 @@ def toy_games(monkeypatch):
             f"grim_jax.{module}.make_env", lambda task, _: CompiledEnv(games[task], 100)
         )
     return games
+
+
+@pytest.fixture
+def devices(monkeypatch):
+    """Call it with the number of local devices that runs are to find."""
+    return lambda n: monkeypatch.setattr(jax, "local_devices", lambda *_, **__: jax.devices()[:n])
 
 
 @pytest.fixture

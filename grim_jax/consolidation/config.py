@@ -20,3 +20,22 @@ class LTMConfig(LearnerConfig):
     normalisation_states: int = setting(32_000, "Teacher's states that give the statistics.")
     pool_size: int = setting(250_000, "Pseudo-states, drawn and labelled once per task.")
     epsilon: float = setting(0.1, "The chance of a random action in training.", low=0, high=1)
+
+
+@dataclass(frozen=True)
+class EWCConfig:
+    """The penalty of `ewc` and `online-ewc`: lambda / 2 x Fisher x (weight - its anchor)^2."""
+
+    strength: float = setting(300.0, "Lambda, for ewc.")
+    online_strength: float = setting(75.0, "Lambda, for online-ewc.")
+    decay: float = setting(0.99, "online-ewc: the share of the Fisher kept per game.", high=1)
+    states: int = setting(3200, "States that give the Fisher, with one gradient each.")
+
+
+@dataclass(frozen=True)
+class ScratchConfig:
+    """The from-scratch test. Its student otherwise takes the `ltm` settings."""
+
+    labels: Literal["ltm", "teacher"] = setting(
+        "ltm", "Who labels the first game's pseudo-states. After later games, the LTM does."
+    )

@@ -11,6 +11,7 @@ from grim_jax.agents.acting import Actor, act, start
 from grim_jax.agents.learner import Learner, descend, start_learner, updates_due
 from grim_jax.agents.replay import Replay
 from grim_jax.consolidation.config import LTMConfig
+from grim_jax.consolidation.ewc import Anchor
 from grim_jax.envs.base import Env
 from grim_jax.generators.stages import Pool
 from grim_jax.losses import distillation_error, ltm_loss, rescale
@@ -26,6 +27,8 @@ class ConsolidateInputs(NamedTuple):
     """The shift and scale of the teacher's Q-values."""
     pool: Pool | None
     """Pseudo-states with the previous LTM's Q-values, or None for distillation alone."""
+    anchor: Anchor | None = None
+    """The penalty of EWC."""
 
 
 class ConsolidateState(NamedTuple):
@@ -71,7 +74,7 @@ class Consolidate:
             at = replay.draw(real_key, c.batch_size, iteration)
             states, q_teacher = replay.observations_at(*at), replay.notes_at(*at)
 
-            def loss(params: Params) -> Array:
+            def error(params: Params) -> Array:
                 if inputs.pool is None:
                     return distillation_error(ltm.apply(params, states), q_teacher).mean()
                 pseudo, q_previous = inputs.pool.sample(pseudo_key, c.batch_size)
@@ -80,6 +83,10 @@ class Consolidate:
                 return ltm_loss(
                     q, q_teacher, q_pseudo=q_pseudo, q_previous=q_previous, alpha=c.alpha
                 )
+
+            def loss(params: Params) -> Array:
+                value = error(params)
+                return value if inputs.anchor is None else value + inputs.anchor.penalty(params)
 
             learner, value = descend(c, carry[0], loss, u * c.update_period)
             return learner, carry[1] + value

@@ -7,10 +7,11 @@ from typing import Any, Literal
 
 from grim_jax import settings
 from grim_jax.agents.config import EvalConfig, TeacherConfig
-from grim_jax.consolidation.config import LTMConfig
+from grim_jax.consolidation.config import EWCConfig, LTMConfig, ScratchConfig
 from grim_jax.envs.config import EnvConfig
 from grim_jax.envs.tasks import spec_of, task_name
 from grim_jax.errors import InputError
+from grim_jax.experiment.slurm_config import SlurmConfig
 from grim_jax.generators.config import GeneratorConfig
 from grim_jax.settings import setting
 from grim_jax.spec import Spec
@@ -37,9 +38,13 @@ class Config:
         (0, 1, 2), "Seeds, trained as one batch.", low=0, high=2**32 - 1
     )
     methods: tuple[str, ...] = setting(
-        ("grim",), "none, noise, real, repr, grim or a variant. As a flag, also FILE.py:NAME."
+        ("grim",),
+        "none, noise, real, real-limited, ewc, online-ewc, repr, grim or a variant. "
+        "As a flag, also FILE.py:NAME.",
     )
-    until: Literal["teachers", "end"] = setting("end", "Where to stop.")
+    until: Literal["teachers", "scratch", "end"] = setting(
+        "end", "Where to stop. scratch trains only what the from-scratch test needs."
+    )
     teachers: tuple[str, ...] = setting(
         (), "Take teachers from this run folder, or from one policy file per game, in order."
     )
@@ -51,6 +56,9 @@ class Config:
     generator: GeneratorConfig = GeneratorConfig()
     eval: EvalConfig = EvalConfig()
     variants: tuple[Variant, ...] = ()
+    ewc: EWCConfig = EWCConfig()
+    scratch: ScratchConfig = ScratchConfig()
+    slurm: SlurmConfig = SlurmConfig()
 
     @property
     def spec(self) -> Spec:
@@ -114,7 +122,7 @@ def method_settings(owner: str, changes: Mapping[str, Any]) -> dict[str, Any]:
     except InputError as error:
         raise InputError(f"{owner}: {error}") from None
     for name in flat:
-        if not name.startswith(("teacher.", "ltm.", "generator.")):
+        if not name.startswith(("teacher.", "ltm.", "generator.", "ewc.", "scratch.")):
             raise InputError(f"{owner} cannot set {name}, which all methods of a run share")
     return {name: checked[name] for name in sorted(flat)}
 
@@ -142,13 +150,14 @@ def check(config: Config) -> None:
             f"the LTM would never learn: ltm.steps ({ltm.steps}) is below "
             f"ltm.update_period ({ltm.update_period})"
         )
-    if generator.beta and generator.feature_layer > ltm.network.depth(config.spec):
+    name, seen = ("twin", teacher) if generator.feature_network == "twin" else ("LTM", ltm)
+    if generator.beta and generator.feature_layer > seen.network.depth(config.spec):
         raise InputError(
-            f"generator.feature_layer is {generator.feature_layer}, but the LTM has only "
-            f"{ltm.network.depth(config.spec)} hidden layers"
+            f"generator.feature_layer is {generator.feature_layer}, but the {name} has only "
+            f"{seen.network.depth(config.spec)} hidden layers"
         )
-    if len(generator.channels) != 4:
-        raise InputError("generator.channels must list 4 numbers")
+    if not 1 <= len(generator.channels) <= 4:
+        raise InputError("generator.channels must list from 1 to 4 numbers")
 
 
 def _variant(name: str, table: dict[str, Any]) -> Variant:

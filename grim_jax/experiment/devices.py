@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 import jax
@@ -88,6 +88,6 @@ def split_cpu(seeds: int) -> None:
             return
 
 
-@cache
+@lru_cache(maxsize=16)
 def _each_seed(function: Callable[..., Any], mesh: Mesh) -> Any:
     return jax.jit(on_each_device(lambda _, *rows: jax.vmap(function)(*rows), mesh))

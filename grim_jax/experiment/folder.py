@@ -3,12 +3,11 @@
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple
-
-import jax
 
 from grim_jax import settings
 from grim_jax.errors import InputError, RunError, unknown
@@ -120,10 +119,15 @@ class Folder:
         return self.method_config(next(iter(self.methods)))
 
     def policy(self, stage: Finished) -> Policy:
-        """A teacher or an LTM."""
+        """The Q-network that a stage kept."""
         config = self.method_config(stage.method)
-        network = config.teacher.network if stage.kind == "teacher" else config.ltm.network
-        return Policy(self.store.weights(stage.key, stage.seed), network, config.spec)
+        learner = config.teacher if stage.kind in ("teacher", "twin") else config.ltm
+        return Policy(self.store.weights(stage.key, stage.seed), learner.network, config.spec)
+
+    def tests_from_scratch(self, config: Config) -> bool:
+        """Whether plans have the from-scratch test: once asked for, it stays in the folder."""
+        kinds = {stage["kind"] for entry in self.methods.values() for stage in entry["stages"]}
+        return config.until == "scratch" or "scratch" in kinds
 
     def version_changes(self) -> list[str]:
         """A line for each library that has changed since some of the stored work was done."""
@@ -166,13 +170,11 @@ class Folder:
         for name, version in self.manifest.get("versions", {}).items():
             used = {*earlier.pop(name, []), version} - {versions.get(name), None}
             earlier |= {name: sorted(used)} if used else {}
-        device = jax.local_devices()[0]
-        devices = [*self.manifest.get("devices", []), device.device_kind]
         self.manifest = {
             "format_version": FORMAT_VERSION,
             "versions": versions,
             "earlier_versions": earlier,
-            "devices": list(dict.fromkeys(devices)),
+            "devices": self.manifest.get("devices", []),
             "tasks": list(config.tasks),
             "seeds": list(config.seeds),
             "methods": {name: entries[name] for name in config.methods},
@@ -180,11 +182,16 @@ class Folder:
         self.save_manifest()
         self.write("config.toml", to_toml(config))
 
+    def note_devices(self, devices: Iterable[Any]) -> None:
+        """List each kind of device as often as one stage has used it at once."""
+        counts = Counter(self.manifest["devices"]) | Counter(d.device_kind for d in devices)
+        self.manifest["devices"] = list(counts.elements())
+
     def save_manifest(self) -> None:
         for entry in self.methods.values():
             entry.setdefault("stored_bytes", 0)
         for stage in self.finished():
-            if stage.kind == "generator":
+            if stage.kind in ("generator", "fisher"):
                 entry = self.methods[stage.method]
                 entry["stored_bytes"] = max(entry["stored_bytes"], stage.record.bytes)
         self.write("manifest.json", json.dumps(self.manifest, indent=1) + "\n")
@@ -208,6 +215,7 @@ def replace_file(path: Path, content: str | bytes) -> None:
 def sections(config: Config) -> dict[str, Any]:
     """The settings that decide what a stage computes, as JSON holds them."""
     values = {name: value for name, value in settings.values(config).items() if "." in name}
+    values = {name: value for name, value in values.items() if not name.startswith("slurm.")}
     return json.loads(json.dumps(values))
 
 
@@ -215,7 +223,7 @@ def _entry(nodes: Sequence[Node]) -> dict[str, Any]:
     source = next((node.source.identity["source"] for node in nodes if node.source), None)
     return {
         "source": source,
-        "stores_states": source == "real",
+        "stores_states": source in ("real", "real-limited"),
         "settings": sections(nodes[0].config),
         "stages": [{"kind": node.kind, "task": node.task, "key": node.key} for node in nodes],
     }

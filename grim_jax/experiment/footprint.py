@@ -11,8 +11,11 @@ from grim_jax.experiment.devices import layout
 from grim_jax.experiment.methods import collected_states
 from grim_jax.experiment.plan import Node, pool_size
 from grim_jax.generators.baselines import RealStates
+from grim_jax.generators.limited import LimitedStates
 from grim_jax.policy import fresh_policy
 from grim_jax.spec import Spec
+
+_STORES = RealStates, LimitedStates
 
 
 def require_memory(node: Node, seeds: int) -> None:
@@ -32,21 +35,25 @@ def bytes_by_setting(node: Node) -> dict[str, int]:
     step, label = state // spec.history + 12, 4 * spec.actions
     parts = {"eval.episodes": config.eval.episodes * 5 * state}
     earlier = node.parents.get("previous_generator")
-    if earlier and earlier.source and isinstance(earlier.source.generator, RealStates):
+    if earlier and earlier.source and isinstance(earlier.source.generator, _STORES):
         parts["generator.states"] = earlier.source.generator.per_task * len(earlier.tasks) * state
-    if node.kind == "teacher" and not node.given:
+    if node.kind in ("teacher", "twin") and not node.given:
         c = config.teacher
         parts |= _learner(c, "teacher", spec)
         if c.algorithm == "dqn":
             parts["teacher.replay_size"] = min(c.replay_size, c.steps) * step
         else:
             parts["teacher.envs"] = c.envs * c.rollout * state
-    elif node.kind == "ltm":
+    elif node.kind in ("ltm", "scratch"):
         parts |= _learner(config.ltm, "ltm", spec)
-        parts["ltm.replay_size"] = min(config.ltm.replay_size, config.ltm.steps) * (step + label)
+        if node.kind == "ltm":
+            replay = min(config.ltm.replay_size, config.ltm.steps)
+            parts["ltm.replay_size"] = replay * (step + label)
         parts["ltm.pool_size"] = pool_size(node) * (state + label)
+    elif node.kind == "fisher":
+        parts["ewc.states"] = 5 * config.ewc.states * (step + label)
     elif node.kind == "generator":
-        stores = node.source and isinstance(node.source.generator, RealStates)
+        stores = node.source and isinstance(node.source.generator, _STORES)
         collected = collected_states(config) * (step + label + (state if stores else 0))
         parts["generator.states"] = parts.get("generator.states", 0) + collected
         if not stores:

@@ -8,7 +8,8 @@ from grim_jax.experiment.config import Config
 from grim_jax.experiment.config_files import preset
 from grim_jax.experiment.folder import Folder, sections
 from grim_jax.experiment.methods import Method, MethodTable
-from grim_jax.experiment.plan import Given, Node, plan
+from grim_jax.experiment.plan import Given, plan
+from grim_jax.experiment.schedule import Plans
 
 
 def extended(
@@ -16,8 +17,8 @@ def extended(
     config: Config,
     own: Mapping[str, Method],
     given: Mapping[str, Given],
-    plans: Mapping[str, list[Node]],
-) -> tuple[Config, dict[str, list[Node]]]:
+    plans: Plans,
+) -> tuple[Config, Plans]:
     """The config and plans of the whole folder. No stored stage may be left orphaned."""
     stored = [*folder.finished(), *folder.unfinished()]
     if not stored:
@@ -31,7 +32,7 @@ def extended(
     )
     table = MethodTable(whole, own)
     plans = {
-        name: plans.get(name) or plan(table.recipe(name), given)
+        name: plans.get(name) or plan(table.recipe(name), given, folder.tests_from_scratch(config))
         for name in whole.methods
         if table.can_build(name)
     }

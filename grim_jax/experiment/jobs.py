@@ -13,7 +13,9 @@ from grim_jax.agents.collection import Collected, Collection
 from grim_jax.agents.config import LearnerConfig
 from grim_jax.agents.dqn import DQN
 from grim_jax.agents.pqn import PQN
+from grim_jax.consolidation.ewc import Anchor, Fisher, FisherInputs, joined
 from grim_jax.consolidation.ltm import Consolidate, ConsolidateInputs
+from grim_jax.consolidation.student import Student
 from grim_jax.envs.base import Env
 from grim_jax.envs.make import make_env, unpadded
 from grim_jax.experiment.checkpoints import Checkpoints
@@ -32,6 +34,7 @@ from grim_jax.experiment.training import (
     train,
 )
 from grim_jax.generators.baselines import Noise, RealStates
+from grim_jax.generators.limited import LimitedStates
 from grim_jax.generators.stages import Draw, DrawInputs, Imagine, ImagineInputs, Pool
 from grim_jax.losses import target_statistics
 from grim_jax.policy import Policy, fresh_policy, resized
@@ -58,6 +61,9 @@ class Job:
             "teacher": self._teach,
             "ltm": self._consolidate,
             "generator": self._imagine,
+            "twin": self._teach,
+            "fisher": self._weigh,
+            "scratch": self._start_afresh,
         }
         return kinds[self.node.kind]()
 
@@ -71,7 +77,7 @@ class Job:
             return self._adopt(Policy(weights, c.network, self.node.config.spec))
         stage = (DQN if c.algorithm == "dqn" else PQN)(c, unpadded(self._env(self.node.task)))
         rules = self._learner_rules(c)._replace(merit=highest_return)
-        return train(self._driver("teacher", stage, None), rules, self.checkpoints)
+        return train(self._driver(self.node.kind, stage, None), rules, self.checkpoints)
 
     def _consolidate(self) -> list[Result]:
         config, parents = self.node.config, self.node.parents
@@ -83,17 +89,46 @@ class Job:
             return self._adopt(teacher)
         else:
             ltm = _fresh_policies(c.network, config.spec, stage_keys(self.seeds, "ltm weights"))
-        statistics = np.zeros(len(self.seeds), np.float32), np.ones(len(self.seeds), np.float32)
+        statistics: Any = (
+            np.zeros(len(self.seeds), np.float32),
+            np.ones(len(self.seeds), np.float32),
+        )
         if c.targets != "raw":
             count = min(c.normalisation_states, config.teacher.steps)
             statistics = _statistics(self._collect("normalisation", teacher, count), c.targets)
-        pool = None
+        pool = anchor = None
+        if self.node.penalty and "previous_fisher" in parents:
+            anchor = self._anchor(self.node.penalty.strength)
         if "previous_generator" in parents:
             pool = self._draw("pseudo-states", labeller=ltm)
         stage = Consolidate(c, self._env(self.node.task))
         rules = self._learner_rules(c)._replace(merit=lowest_loss, score_at_start=True)
-        inputs = ConsolidateInputs(ltm, teacher, statistics, pool)
+        inputs = ConsolidateInputs(ltm, teacher, statistics, pool, anchor)
         return train(self._driver("ltm", stage, inputs), rules, self.checkpoints)
+
+    def _weigh(self) -> list[Result]:
+        """What EWC keeps: the Fisher, and an anchor where that is not the LTM itself."""
+        assert self.node.penalty is not None
+        ltm, count, decay = (
+            self._policy("ltm"),
+            self.node.config.ewc.states,
+            self.node.penalty.decay,
+        )
+        # Consecutive states are alike, so they are drawn from more.
+        inputs = FisherInputs(ltm, self._collect("states", ltm, 5 * count))
+        driver = self._driver("fisher", Fisher(count), inputs)
+        kept = {"fisher": driver.layout.gather(driver.finish())}
+        if "previous_fisher" in self.node.parents:
+            both = joined(self._anchor(decay or 1.0), Anchor(ltm.params, kept["fisher"]))
+            kept = {"fisher": both.stiffness} | ({} if decay else {"anchor": both.params})
+        return [Result(Record(), of_seed(kept, i)) for i in range(len(self.seeds))]
+
+    def _start_afresh(self) -> list[Result]:
+        config = self.node.config
+        labeller = self._policy("teacher" if "teacher" in self.node.parents else "ltm")
+        stage, pool = Student(config.ltm, config.spec), self._draw("pseudo-states", labeller)
+        rules = self._learner_rules(config.ltm)._replace(merit=lowest_loss)
+        return train(self._driver("scratch", stage, pool), rules, self.checkpoints)
 
     def _imagine(self) -> list[Result]:
         config, parents = self.node.config, self.node.parents
@@ -111,17 +146,36 @@ class Job:
             stored = None if first else self._weights("previous_generator")
             stored = devices.gather(devices.each_seed(generator.store, stored, keys, current))
             results = [Result(Record(), of_seed(stored, i)) for i in range(len(self.seeds))]
+        elif isinstance(generator, LimitedStates):
+            shuffle = RealStates(count).store
+            states = devices.gather(devices.each_seed(shuffle, None, keys, current))["states"]
+            streams = [{}] * len(states) if first else self._stored("previous_generator")
+            results = [
+                Result(Record(), generator.pack(*mine))
+                for mine in zip(streams, states, strict=True)
+            ]
         else:
             earlier = None if first else self._draw("earlier states", labeller=None)
-            ltm = self._policy("ltm") if "ltm" in parents else None
+            ltm = self._feature_network(self.node.source.reads)
             stage = Imagine(generator, config.spec, len(self.node.tasks), c.steps)
             driver = self._driver("generator", stage, ImagineInputs(current, earlier, ltm))
             results = train(driver, Rules(weights=lambda state: state.params), self.checkpoints)
-        weights = DrawInputs(stack(result.weights for result in results), None)
+        weights = self._draw_inputs(generator, [result.weights for result in results], None)
         generated = Driver(Draw(generator, config.spec, SAMPLES), keys, weights).finish()
         real = devices.each_seed(_examples, current, keys)
         samples = devices.gather({"real": real, "generated": generated.states[:, 0]})
         return [result._replace(samples=of_seed(samples, i)) for i, result in enumerate(results)]
+
+    def _feature_network(self, name: str) -> Policy | None:
+        if name == "untrained":
+            config, keys = self.node.config, stage_keys(self.seeds, "untrained weights")
+            return _fresh_policies(config.ltm.network, config.spec, keys)
+        return self._policy(name) if name else None
+
+    def _anchor(self, scale: float) -> Anchor:
+        kept = self._weights("previous_fisher")
+        centre = kept["anchor"] if "anchor" in kept else self._weights("previous_ltm")
+        return Anchor(centre, jax.tree.map(lambda f: scale * f, kept["fisher"]))
 
     def _learner_rules(self, c: LearnerConfig) -> Rules:
         spec = self.node.config.spec
@@ -153,8 +207,13 @@ class Job:
         source = self.node.parents["previous_generator"].source
         assert source is not None
         stage = Draw(source.generator, self.node.config.spec, pool_size(self.node))
-        inputs = DrawInputs(self._weights("previous_generator"), labeller)
+        inputs = self._draw_inputs(source.generator, self._stored("previous_generator"), labeller)
         return self._driver(activity, stage, inputs).finish()
+
+    def _draw_inputs(self, generator: Any, stored: list[Params], labeller: Any) -> DrawInputs:
+        if isinstance(generator, LimitedStates):
+            stored = [generator.unpack(streams, self.node.config.spec) for streams in stored]
+        return DrawInputs(stack(stored), labeller)
 
     def _driver(self, activity: str, stage: Stage, inputs: Any) -> Driver:
         keys = stage_keys(self.seeds, f"{activity} {self.node.task}")
@@ -164,11 +223,14 @@ class Job:
         return make_env(task, self.node.config.env)
 
     def _weights(self, role: str) -> Params:
-        return stack(self.store.weights(self.node.parents[role].key, seed) for seed in self.seeds)
+        return stack(self._stored(role))
+
+    def _stored(self, role: str) -> list[Params]:
+        return [self.store.weights(self.node.parents[role].key, seed) for seed in self.seeds]
 
     def _policy(self, role: str) -> Policy:
         config = self.node.config
-        network = config.teacher.network if role == "teacher" else config.ltm.network
+        network = config.teacher.network if role in ("teacher", "twin") else config.ltm.network
         return Policy(self._weights(role), network, config.spec)
 
 

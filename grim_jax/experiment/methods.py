@@ -4,12 +4,18 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+import jax
+import jax.numpy as jnp
+
 from grim_jax import settings
+from grim_jax.consolidation.config import EWCConfig
 from grim_jax.errors import InputError, unknown
 from grim_jax.experiment.config import Config, check, method_key, method_settings
 from grim_jax.experiment.user_code import UserGenerator
+from grim_jax.generators.base import Context
 from grim_jax.generators.baselines import Noise, RealStates
 from grim_jax.generators.gan import GAN
+from grim_jax.generators.limited import LimitedStates
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,7 +26,7 @@ class Method:
     generator: Any = None
     """An object with `init`, `step` and `sample`."""
     settings: Mapping[str, Any] = field(default_factory=dict)
-    """Changes to the teacher, ltm and generator settings, as in a variant."""
+    """Changes to the teacher, ltm, generator, ewc and scratch settings, as in a variant."""
 
 
 class Source(NamedTuple):
@@ -29,7 +35,16 @@ class Source(NamedTuple):
     generator: Any
     identity: Mapping[str, Any]
     """All that it depends on, apart from earlier stages."""
-    reads_ltm: bool = False
+    reads: str = ""
+    """The network that it trains against, if any, as in `generator.feature_network`."""
+
+
+class Penalty(NamedTuple):
+    """A form of EWC."""
+
+    strength: float
+    decay: float | None = None
+    """With it, the penalty is online: the latest LTM is the only anchor."""
 
 
 class Recipe(NamedTuple):
@@ -37,11 +52,13 @@ class Recipe(NamedTuple):
 
     config: Config
     source: Source | None
+    penalty: Penalty | None
 
 
 class _Parts(NamedTuple):
-    source: Callable[[Config], Source | None]
+    source: Callable[[Config], Source | None] = lambda config: None
     changes: Mapping[str, Any] = {}
+    penalty: Callable[[EWCConfig], Penalty | None] = lambda config: None
 
 
 def collected_states(config: Config) -> int:
@@ -54,9 +71,21 @@ def _real(config: Config) -> Source:
     return Source(RealStates(count), {"source": "real", "states": count})
 
 
+def _real_limited(config: Config) -> Source:
+    """It may store as many bytes as the GAN of the same settings has weights."""
+    count, spec = collected_states(config), config.spec
+    context = Context(spec=spec, sample=lambda key, n: jnp.zeros((n, *spec.shape), spec.dtype))
+    gan = GAN(**settings.values(config.generator) | {"beta": 0})
+    weights = jax.eval_shape(lambda: gan.init(jax.random.key(0), context)[0])
+    budget = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(weights))
+    identity = {"source": "real-limited", "states": count, "bytes": budget}
+    return Source(LimitedStates(count, budget), identity)
+
+
 def _gan(config: Config) -> Source:
-    identity = {"source": "gan", **settings.changed(config.generator)}
-    return Source(GAN(**settings.values(config.generator)), identity, config.generator.beta > 0)
+    c = config.generator
+    identity = {"source": "gan", **settings.changed(c)}
+    return Source(GAN(**settings.values(c)), identity, c.feature_network if c.beta else "")
 
 
 def _own(name: str, code: Any) -> Callable[[Config], Source]:
@@ -65,18 +94,23 @@ def _own(name: str, code: Any) -> Callable[[Config], Source]:
         generator.check(config)
         c = config.generator
         sizes = {"steps": c.steps, "states": c.states, "pool_size": c.pool_size}
-        return Source(generator, {"source": "user", "code": generator.digest(), **sizes}, True)
+        return Source(generator, {"source": "user", "code": generator.digest(), **sizes}, "ltm")
 
     return source
 
 
 _BUILT_IN = {
-    "none": _Parts(lambda config: None),
+    "none": _Parts(),
     "noise": _Parts(lambda config: Source(Noise(), {"source": "noise"})),
     "real": _Parts(_real),
+    "real-limited": _Parts(_real_limited),
+    "ewc": _Parts(penalty=lambda ewc: Penalty(ewc.strength)),
+    "online-ewc": _Parts(penalty=lambda ewc: Penalty(ewc.online_strength, ewc.decay)),
     "repr": _Parts(_gan, {"generator.beta": 0}),
     "grim": _Parts(_gan),
 }
+_RESERVED = {"none", "noise", "real", "repr", "grim"}
+"""Any other built-in name gives way to a user's, so that a new method breaks no config."""
 
 
 class MethodTable:
@@ -93,7 +127,7 @@ class MethodTable:
             if method_key(spelling) in self._defined:
                 raise InputError(f"method {spelling} is defined twice")
             self._defined[method_key(spelling)] = method
-        if taken := self._defined.keys() & _BUILT_IN.keys():
+        if taken := self._defined.keys() & _RESERVED:
             raise InputError(f"{min(taken)} is a built-in method: give yours another name")
 
     def can_build(self, name: str, seen: tuple[str, ...] = ()) -> bool:
@@ -113,10 +147,10 @@ class MethodTable:
             check(config)
         except InputError as error:
             raise InputError(f"{name}: {error}" if name in self._defined else str(error)) from None
-        return Recipe(config, parts.source(config))
+        return Recipe(config, parts.source(config), parts.penalty(config.ewc))
 
     def _parts(self, name: str, seen: tuple[str, ...]) -> _Parts:
-        if name in _BUILT_IN:
+        if name in _BUILT_IN and (name not in self._defined or name in seen):
             return _BUILT_IN[name]
         if name in seen:
             raise InputError(f"method {name} is its own base")
@@ -128,4 +162,5 @@ class MethodTable:
         return _Parts(
             base.source if method.generator is None else _own(name, method.generator),
             {**base.changes, **method_settings(f"method {name}", method.settings)},
+            base.penalty,
         )

@@ -11,10 +11,18 @@ from typing import Any, NamedTuple
 
 from grim_jax import settings
 from grim_jax.experiment.config import Config
-from grim_jax.experiment.methods import Recipe, Source
+from grim_jax.experiment.methods import Penalty, Recipe, Source
 from grim_jax.stage import Params
 
-REVISIONS = {"random": 1, "teacher": 1, "ltm": 1, "generator": 1}
+REVISIONS = {
+    "random": 1,
+    "teacher": 1,
+    "ltm": 1,
+    "generator": 1,
+    "fisher": 1,
+    "twin": 1,
+    "scratch": 1,
+}
 """Raise a kind's number when a change to the code changes its results."""
 
 
@@ -38,6 +46,7 @@ class Node:
     parents: Mapping[str, "Node"] = field(default_factory=dict)
     source: Source | None = None
     given: Given | None = None
+    penalty: Penalty | None = None
     key: str = field(init=False)
 
     def __post_init__(self) -> None:
@@ -51,30 +60,59 @@ class Node:
         return self.tasks[-1]
 
 
-def plan(recipe: Recipe, given: Mapping[str, Given] | None = None) -> list[Node]:
-    """A method's stages, parents first."""
-    config, source = recipe
+def plan(
+    recipe: Recipe, given: Mapping[str, Given] | None = None, scratch: bool = False
+) -> list[Node]:
+    """A method's stages, parents first. With `scratch`, a student follows each generator."""
+    config, source, penalty = recipe
     protocol = {"env": settings.changed(config.env), "eval": settings.changed(config.eval)}
+    teaching = protocol | settings.changed(config.teacher)
     nodes: list[Node] = []
     memory: dict[str, Node] = {}  # All that crosses from one task to the next.
     for i, task in enumerate(config.tasks):
-        seen = config.tasks[: i + 1]
-        identity, theirs = protocol | settings.changed(config.teacher), (given or {}).get(task)
-        identity |= {"given": theirs.digest} if theirs else {}
+        seen, theirs = config.tasks[: i + 1], (given or {}).get(task)
+        identity = teaching | ({"given": theirs.digest} if theirs else {})
         teacher = Node("teacher", (task,), config, identity, given=theirs)
-        identity = settings.changed(config.ltm)
-        if "previous_generator" not in memory:
-            identity = {k: v for k, v in identity.items() if k not in ("alpha", "pool_size")}
-        ltm = Node("ltm", seen, config, identity, {"teacher": teacher, **memory})
+        ltm = _ltm(recipe, seen, teacher, memory)
         nodes += [Node("random", (task,), config, protocol), teacher, ltm]
-        if source is not None and seen != config.tasks:
-            parents = {"teacher": teacher} | ({"ltm": ltm} if source.reads_ltm else {})
-            if "previous_generator" in memory:
-                parents["previous_generator"] = memory["previous_generator"]
+        if penalty and seen != config.tasks:
+            parents = {"ltm": ltm} | _only(memory, "previous_ltm", "previous_fisher")
+            identity = {"states": config.ewc.states} | ({"decay": penalty.decay} if i else {})
+            nodes.append(Node("fisher", seen, config, identity, parents, penalty=penalty))
+            memory["previous_fisher"] = nodes[-1]
+        if source and (seen != config.tasks or (scratch and not i)):
+            parents = {"teacher": teacher} | _only(memory, "previous_generator")
+            if source.reads == "twin":
+                nodes.append(parents.setdefault("twin", Node("twin", (task,), config, teaching)))
+            elif source.reads:
+                parents["ltm"] = ltm
             nodes.append(Node("generator", seen, config, source.identity, parents, source))
             memory["previous_generator"] = nodes[-1]
+            if scratch:
+                by_teacher = config.scratch.labels == "teacher" and not i
+                nodes.append(_student(nodes[-1], teacher if by_teacher else ltm))
         memory["previous_ltm"] = ltm
     return nodes
+
+
+def _ltm(recipe: Recipe, seen: tuple[str, ...], teacher: Node, memory: dict[str, Node]) -> Node:
+    config, _, penalty = recipe
+    identity = settings.changed(config.ltm)
+    if "previous_generator" not in memory:
+        identity = {k: v for k, v in identity.items() if k not in ("alpha", "pool_size")}
+    if penalty and "previous_fisher" in memory:
+        identity["ewc"] = penalty.strength
+    return Node("ltm", seen, config, identity, {"teacher": teacher, **memory}, penalty=penalty)
+
+
+def _student(generator: Node, labeller: Node) -> Node:
+    identity = {k: v for k, v in settings.changed(generator.config.ltm).items() if k != "alpha"}
+    parents = {"previous_generator": generator, labeller.kind: labeller}
+    return Node("scratch", generator.tasks, generator.config, identity, parents)
+
+
+def _only(memory: Mapping[str, Node], *roles: str) -> dict[str, Node]:
+    return {role: memory[role] for role in roles if role in memory}
 
 
 def pool_size(node: Node) -> int:
@@ -82,6 +120,6 @@ def pool_size(node: Node) -> int:
     if "previous_generator" not in node.parents:
         return 0
     ltm, generator = node.config.ltm, node.config.generator
-    if node.kind == "ltm":
+    if node.kind != "generator":
         return min(ltm.pool_size, ltm.steps // ltm.update_period * ltm.batch_size)
     return min(generator.pool_size, generator.steps * generator.batch_size)

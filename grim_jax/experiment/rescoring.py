@@ -14,7 +14,7 @@ def rescore(
     folder: Folder, changes: Mapping[str, Any], tell: Callable[[str], None]
 ) -> list[Finished]:
     """Every finished stage that has scores, with new ones for the weights that it kept."""
-    stages = [stage for stage in folder.finished() if stage.kind != "generator"]
+    stages = [stage for stage in folder.finished() if stage.record.scores]
     if not stages:
         raise InputError(f"{folder.path} has no finished stage yet")
     scores: dict[tuple[str, int], list[Score]] = {}
@@ -23,7 +23,9 @@ def rescore(
         stage, seeds = batch[0], [stage.seed for stage in batch]
         config = folder.method_config(stage.method).override(changes)
         tasks = list(dict.fromkeys(old.eval_task for old in stage.record.scores))
-        tell(f"{stage.kind} {stage.task}" + f" ({stage.method})" * (stage.kind == "ltm"))
+        tell(
+            f"{stage.kind} {stage.task}" + f" ({stage.method})" * (stage.kind in ("ltm", "scratch"))
+        )
         policy = None if stage.kind == "random" else stack(map(folder.policy, batch))
         found = score(config, tasks, seeds, policy, stage.record.steps)
         scores |= {(key, seed): mine for seed, mine in zip(seeds, found, strict=True)}

@@ -77,17 +77,17 @@ class Store:
         with drafting(self.path(key) / "finished") as draft:
             for seed, result in results.items():
                 _write(draft / f"seed-{seed}", result)
-        self.tidy()
+        self.tidy(key)
 
-    def tidy(self) -> None:
+    def tidy(self, key: str = "*") -> None:
         """Put finished batches in place, and drop the checkpoints that they make needless."""
-        for batch in self._root.glob("*/finished"):
+        for batch in self._root.glob(f"{key}/finished"):
             for folder in batch.iterdir():
                 folder.rename(batch.parent / folder.name)
-            key = batch.parent.name
+            stage = batch.parent.name
             waiting = [notes["seeds"] for notes in unfinished(batch.parent)]
-            if all(any(self.has(key, seed) for seed in seeds) for seeds in waiting):
-                self.drop_checkpoints(key)
+            if all(any(self.has(stage, seed) for seed in seeds) for seeds in waiting):
+                self.drop_checkpoints(stage)
             batch.rmdir()
 
     def drop_checkpoints(self, key: str) -> None:

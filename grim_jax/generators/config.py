@@ -1,6 +1,7 @@
 """The settings of the generator. Defaults are the paper's protocol."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from grim_jax.settings import setting
 
@@ -18,6 +19,9 @@ class GeneratorConfig:
     learning_rate: float = setting(1e-3, "Adam's rate, for the generator and the critics.")
     beta: float = setting(1000.0, "The weight of the feature critic. 0 leaves it out.", low=0)
     feature_layer: int = setting(2, "The LTM's hidden layer that the feature critic sees, from 1.")
+    feature_network: Literal["ltm", "twin", "untrained"] = setting(
+        "ltm", "Whose layer that is. As controls: a second teacher's, or an untrained network's."
+    )
     penalty: float = setting(10.0, "The weight of the gradient penalty.", low=0)
     drift: float = setting(1e-6, "The weight that keeps the critics' scores near 0.", low=0)
     input_noise: float = setting(
@@ -28,7 +32,12 @@ class GeneratorConfig:
     )
     latents: int = setting(100, "Latent variables, each uniform on [-1, 1].")
     channels: tuple[int, ...] = setting(
-        (256, 256, 128, 64), "Atari: the generator's channels at 7, 21, 42 and 84 pixels."
+        (256, 256, 128, 64),
+        "Atari: the generator's channels at 7, 21, 42 and 84 pixels. "
+        "With fewer, its last layer enlarges the rest of the way.",
+    )
+    background: bool = setting(
+        False, "Atari: whether each generated pixel has its own bias, from the mean state on."
     )
     critic_channels: tuple[int, ...] = setting(
         (64, 128, 256), "Atari: the image critic's channels at 28, 14 and 7 pixels."

@@ -46,6 +46,9 @@ class GAN:
         keys = iter(jax.random.split(key, 3))
         latents = jnp.zeros((2, self.config.latents))
         weights = self._generator(context.spec).init(next(keys), latents)["params"]
+        if "background" in weights:
+            states = context.spec.to_unit(context.sample(jax.random.fold_in(key, 3), 256))
+            weights = {**weights, "background": jnp.arctanh(states.mean(axis=0).clip(-0.99, 0.99))}
         views = self._views(jnp.zeros((1, *context.spec.shape)), context)
         critics = {
             name: self._critic(name, context.spec).init(next(keys), view)
@@ -141,7 +144,7 @@ class GAN:
 
     def _generator(self, spec: Spec) -> nn.Module:
         if spec.family == "atari":
-            return ConvGenerator(self.config.channels, spec)
+            return ConvGenerator(self.config.channels, spec, self.config.background)
         return DenseGenerator(self.config.hidden, spec)
 
     def _critic(self, name: str, spec: Spec) -> Critic:

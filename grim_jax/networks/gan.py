@@ -15,6 +15,8 @@ class ConvGenerator(nn.Module):
 
     channels: tuple[int, ...]
     spec: Spec
+    background: bool = False
+    """Whether each pixel has a bias of its own."""
 
     @nn.compact
     def __call__(self, latents: Array, stored_statistics: bool = False) -> Array:
@@ -24,9 +26,14 @@ class ConvGenerator(nn.Module):
 
         x = nn.Dense(7 * 7 * self.channels[0])(latents)
         x = activate(x.reshape(-1, 7, 7, self.channels[0]))
-        for channels, stride in zip(self.channels[1:], (3, 2, 2), strict=True):
+        for channels, stride in zip(self.channels[1:], (3, 2, 2), strict=False):
             x = activate(ConvTranspose(channels, 5, stride)(x))
-        x = Conv(self.spec.shape[-1], 5, 1, "SAME")(x)
+        if (rest := self.spec.shape[0] // x.shape[1]) > 1:
+            x = ConvTranspose(self.spec.shape[-1], 2 * rest, rest)(x)
+        else:
+            x = Conv(self.spec.shape[-1], 5, 1, "SAME")(x)
+        if self.background:
+            x += self.param("background", nn.initializers.zeros, self.spec.shape)[None]
         return (jnp.tanh(x) + 1) * self.spec.high / 2
 
 

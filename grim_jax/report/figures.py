@@ -41,10 +41,7 @@ def curves(scores: pd.DataFrame) -> Figure:
         _bands(
             ax, ltm[ltm["eval_task"] == task], "at", "mean_return", list(scores["method"].unique())
         )
-        for stage, style in ("teacher", "--"), ("random", ":"):
-            rows = scores[(scores["stage"] == stage) & (scores["eval_task"] == task)]
-            level = rows.groupby(["method", "seed"])["mean_return"].last().mean()
-            ax.axhline(level, color="black", linestyle=style, linewidth=1, label=stage)
+        _levels(ax, scores, task)
         for start in starts.iloc[1:]:
             ax.axvline(start, color="#bbbbbb", linewidth=1, zorder=0)
         ax.set_ylabel(f"{game_title(task)} score")
@@ -54,6 +51,20 @@ def curves(scores: pd.DataFrame) -> Figure:
             axes[0].text(middle, 1.04, f"learning {game_title(task)}", ha="center", transform=place)
     axes[-1].set_xlabel("LTM steps")
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside right center", frameon=False)
+    return figure
+
+
+def students(scores: pd.DataFrame) -> Figure:
+    """The score of a network that is taught from the first generator alone, from `scores.csv`."""
+    rows = scores[scores["stage"] == "scratch"]
+    task = rows["train_task"].iloc[0]
+    figure = Figure(figsize=(8, 3), layout="constrained")
+    ax = figure.subplots()
+    methods = list(scores["method"].unique())
+    _bands(ax, rows[rows["train_task"] == task], "step", "mean_return", methods)
+    _levels(ax, scores, task)
+    ax.set(xlabel="student steps", ylabel=f"{game_title(task)} score")
+    figure.legend(loc="outside right center", frameon=False)
     return figure
 
 
@@ -162,6 +173,13 @@ def _bands(ax: Axes, rows: pd.DataFrame, x: str, y: str, methods: Sequence[str])
         ax.fill_between(line.index, line["min"], line["max"], color=shade, alpha=0.15, linewidth=0)
     ax.xaxis.set_major_formatter(EngFormatter(sep=""))
     ax.spines[["top", "right"]].set_visible(False)
+
+
+def _levels(ax: Axes, scores: pd.DataFrame, task: str) -> None:
+    for stage, style in ("teacher", "--"), ("random", ":"):
+        rows = scores[(scores["stage"] == stage) & (scores["eval_task"] == task)]
+        level = rows.groupby(["method", "seed"])["mean_return"].last().mean()
+        ax.axhline(level, color="black", linestyle=style, linewidth=1, label=stage)
 
 
 def game_title(task: str) -> str:

@@ -1,10 +1,12 @@
 """Tables and notes for people to read, in the page and in the terminal."""
 
 import math
+from collections import Counter
 
 import pandas as pd
 
 from grim_jax.experiment.config import Config
+from grim_jax.experiment.folder import Folder
 from grim_jax.report import statistics, tables
 from grim_jax.report.study import Study
 
@@ -26,8 +28,7 @@ def protocol(config: Config) -> str:
 def protocols(study: Study) -> list[str]:
     """The protocol and devices, and each run's name if they differ between runs."""
     lines = [
-        f"Protocol: {protocol(f.shared_config())} Trained on {', '.join(f.manifest['devices'])}."
-        for f in study.folders
+        f"Protocol: {protocol(f.shared_config())} Trained on {_devices(f)}." for f in study.folders
     ]
     if len(set(lines)) == 1:
         return lines[:1]
@@ -44,6 +45,15 @@ def overview(summary: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["task", "method", *digits])
 
 
+def students(study: Study) -> pd.DataFrame:
+    """The from-scratch test, with each cell as a mean over seeds and its standard deviation."""
+    names = ["after", "task", "method"]
+    groups = tables.retention(study.finished, "scratch").groupby(names, sort=False)
+    rows = [[*keys, _cell(g["score"], 1), _cell(g["retained"], 2)] for keys, g in groups]
+    rows.sort(key=lambda row: [study.tasks.index(task) for task in row[:2]])
+    return pd.DataFrame(rows, columns=[*names, "score", "retained"])
+
+
 def differences(summary: pd.DataFrame) -> pd.DataFrame:
     rows = []
     for method, base, mean, low, high, seeds in statistics.paired_differences(summary).to_numpy():
@@ -56,6 +66,9 @@ def differences(summary: pd.DataFrame) -> pd.DataFrame:
 def costs(study: Study) -> pd.DataFrame:
     """What each method carries between games beside the LTM, and its seconds by kind of stage."""
     facts, kinds = tables.stage_facts(study.finished), ("teacher", "ltm", "generator")
+    # The Fisher is what EWC makes in place of a generator.
+    fishers = set(facts["method"][facts["stage"] == "fisher"])
+    facts["stage"] = facts["stage"].replace({"fisher": "generator", "twin": "teacher"})
     seconds = (
         facts.groupby(["method", "stage", "seed"])["seconds"].sum().groupby(level=[0, 1]).mean()
     )
@@ -63,7 +76,8 @@ def costs(study: Study) -> pd.DataFrame:
     for method, entry in study.methods.items():
         mine = facts[(facts["method"] == method) & (facts["stage"] == "generator")]
         size = max(mine["bytes"], default=0)
-        kept = "real states" if entry["stores_states"] else "a generator" if size else "nothing"
+        kept = "a Fisher" if method in fishers else "a generator" if size else "nothing"
+        kept = "real states" if entry["stores_states"] else kept
         rows.append(
             [method, kept, f"{size:,}", *(f"{seconds.get((method, k), 0):,.0f}" for k in kinds)]
         )
@@ -91,7 +105,8 @@ def notes(study: Study) -> list[str]:
             text = f"{task}: retained and forgetting leave out {left_out} of {len(group)} seeds"
             text += ", whose teacher is no better than random"
             alike.setdefault(text, []).append(str(method))
-    done = table.groupby("method")["seed"].nunique()
+    ends = table if len(table) else tables.retention(study.finished, "scratch")
+    done = ends.groupby("method")["seed"].nunique()
     for method in study.methods:
         if (count := done.get(method, 0)) < len(study.seeds):
             alike.setdefault(f"{count} of {len(study.seeds)} seeds have finished", []).append(
@@ -107,6 +122,11 @@ def notes(study: Study) -> list[str]:
         if entry["stores_states"] and (size := entry["stored_bytes"]):
             lines.append(f"{method} stores real states: {size / 1e6:,.1f} MB per seed.")
     return lines + [line for folder in study.folders for line in folder.version_changes()]
+
+
+def _devices(folder: Folder) -> str:
+    counts = Counter(folder.manifest["devices"]).items()
+    return ", ".join(kind if n == 1 else f"{n} x {kind}" for kind, n in counts) or "no device yet"
 
 
 def _cell(values: pd.Series, digits: int) -> str:

@@ -76,6 +76,11 @@ def _results(study: Study) -> Iterator[Part]:
             yield "<h2>Paired differences</h2>"
             yield _text("In retention, averaged over games, on the seeds that both methods have.")
             yield _table(differences)
+    if len(students := overviews.students(study)):
+        yield "<h2>From scratch</h2>"
+        yield _text("A fresh network, taught from each generator’s states alone.")
+        yield "scratch", "The students' scores", figures.students(scores)
+        yield _table(students)
     yield f"<h2>Cost per seed</h2>{_table(overviews.costs(study))}"
     yield _text("Seconds include compiling, and count a shared stage under each of its methods.")
 

@@ -37,7 +37,11 @@ def study(folders: Sequence[Folder]) -> Study:
                 f"{folders[0].path} and {folder.path} have different games or orders: "
                 "report them one at a time"
             )
-    definitions = {(name, repr(e["stages"])) for f in folders for name, e in f.methods.items()}
+    definitions = {
+        (name, repr([stage for stage in entry["stages"] if stage["kind"] != "scratch"]))
+        for folder in folders
+        for name, entry in folder.methods.items()
+    }
     rivals = Counter(name for name, _ in definitions)
     titles = [folder.path.resolve().name for folder in folders]
     methods: dict[str, Any] = {}

@@ -92,12 +92,12 @@ def beats_random(teacher: Score | None, random: Score | None) -> bool:
     return teacher.mean_return - random.mean_return > 2 * math.sqrt(variance)
 
 
-def retention(stages: Iterable[Finished]) -> pd.DataFrame:
-    """Each game's `retained` at every task boundary from its own on."""
+def retention(stages: Iterable[Finished], kind: str = "ltm") -> pd.DataFrame:
+    """Each game's `retained` at every task boundary from its own on, for the LTM or a student."""
     stages = list(stages)
     last = {(s.method, s.seed, s.kind, s.task): last_scores(s).get(s.task) for s in stages}
     rows = []
-    for s in (stage for stage in stages if stage.kind == "ltm"):
+    for s in (stage for stage in stages if stage.kind == kind):
         for task, score in last_scores(s).items():
             random, teacher = (last.get((s.method, s.seed, k, task)) for k in ("random", "teacher"))
             share = math.nan
@@ -105,8 +105,8 @@ def retention(stages: Iterable[Finished]) -> pd.DataFrame:
                 share = (score.mean_return - random.mean_return) / (
                     teacher.mean_return - random.mean_return
                 )
-            rows.append([s.method, s.seed, s.task, task, share])
-    return pd.DataFrame(rows, columns=["method", "seed", "after", "task", "retained"])
+            rows.append([s.method, s.seed, s.task, task, score.mean_return, share])
+    return pd.DataFrame(rows, columns=["method", "seed", "after", "task", "score", "retained"])
 
 
 def sweep(folder: Folder, methods: Sequence[str], swept: Sequence[str]) -> pd.DataFrame:
@@ -130,6 +130,8 @@ def write_tables(study: Study, out: Path) -> None:
         "training": training(study.finished),
         "stages": stage_facts(study.finished),
     }
+    if len(students := retention(study.finished, "scratch")):
+        tables["scratch"] = students
     for name, table in tables.items():
         replace_file(out / f"{name}.csv", table.to_csv(index=False, lineterminator="\n"))
 

@@ -1,7 +1,7 @@
 """GIFs of the LTM playing each game, before and after it learns the next."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,8 +13,9 @@ from grim_jax.envs.emulators import closing_pools
 from grim_jax.envs.make import make_env
 from grim_jax.errors import InputError
 from grim_jax.experiment.config import Config
+from grim_jax.experiment.config_files import base_preset
 from grim_jax.experiment.driver import Driver, stage_keys
-from grim_jax.experiment.folder import Finished, Folder
+from grim_jax.experiment.folder import Folder, replace_file
 from grim_jax.experiment.training import stack
 from grim_jax.policy import Policy
 from grim_jax.report.figures import game_title, picture
@@ -23,41 +24,45 @@ MAX_STEPS = 2000
 SIDE, CAPTION, GAP, MILLISECONDS = 252, 44, 8, 80
 
 
+Film = list[tuple[np.ndarray, float]]
+"""Each observation of a game, with the score so far."""
+
+
 def write_videos(folder: Folder, method: str, seed: int, steps: int) -> Iterator[Path]:
     """One GIF per game. The last game has no "after", so it gets one panel."""
-    if not 1 <= steps <= MAX_STEPS:
-        raise InputError(f"--steps must be from 1 to {MAX_STEPS}, not {steps}")
-    if folder.method_config(method).spec.family == "gym":
-        raise InputError(
-            "classic control observations are not pictures, so there is nothing to draw"
-        )
+    config = folder.method_config(method)
+    _check(config, steps)
     ltms = [s for s in folder.finished() if (s.method, s.seed, s.kind) == (method, seed, "ltm")]
     if not ltms:
         raise InputError(f"{method} has no finished LTM for seed {seed}")
-    config = folder.method_config(method)
     for i, learnt in enumerate(ltms):
-        shown = ltms[i : i + 2]
-        films = [episode(config, learnt.task, folder.policy(ltm), seed, steps) for ltm in shown]
-        first, *rest = (_frame(films, shown, t) for t in range(max(map(len, films))))
-        file = io.BytesIO()
-        durations = [MILLISECONDS] * len(rest) + [1500]
-        first.save(
-            file,
-            "GIF",
-            save_all=True,
-            append_images=rest,
-            duration=durations if rest else 1500,
-            loop=0,
-        )
+        films = {
+            f"after learning {game_title(ltm.task)}": episode(
+                config, learnt.task, folder.policy(ltm), seed, steps
+            )
+            for ltm in ltms[i : i + 2]
+        }
         name = f"play/{method}-seed-{seed}-{learnt.task.partition('/')[2]}.gif"
-        folder.write(name, file.getvalue())
+        folder.write(name, _gif(films))
         yield folder.path / name
 
 
-def episode(
-    config: Config, task: str, policy: Policy, seed: int, steps: int
-) -> list[tuple[np.ndarray, float]]:
-    """Each observation of one game with the score so far, until it ends or `steps` are taken."""
+def write_policy_video(
+    policy: Policy, tasks: Sequence[str], seed: int, steps: int, out: Path
+) -> None:
+    """One GIF with a panel per game, under the usual rules of the policy's family."""
+    config = base_preset(policy.spec).override(tasks=tasks, seeds=[seed])
+    if config.spec != policy.spec:
+        raise InputError(f"a {policy.spec.family} policy cannot play {config.tasks[0]}")
+    if out.suffix.lower() != ".gif":
+        raise InputError(f"--out must name a .gif file, not {out}")
+    _check(config, steps)
+    films = {game_title(task): episode(config, task, policy, seed, steps) for task in config.tasks}
+    replace_file(out, _gif(films))
+
+
+def episode(config: Config, task: str, policy: Policy, seed: int, steps: int) -> Film:
+    """One game, until it ends or `steps` are taken."""
     env = make_env(task, replace(config.env, time_limit=steps + 100))
     stage = Evaluation(replace(config.eval, episodes=1, max_steps=steps), env)
     with closing_pools():
@@ -69,14 +74,29 @@ def episode(
     return film
 
 
-def _frame(
-    films: list[list[tuple[np.ndarray, float]]], ltms: list[Finished], t: int
-) -> Image.Image:
+def _check(config: Config, steps: int) -> None:
+    if not 1 <= steps <= MAX_STEPS:
+        raise InputError(f"--steps must be from 1 to {MAX_STEPS}, not {steps}")
+    if config.spec.family == "gym":
+        raise InputError(
+            "classic control observations are not pictures, so there is nothing to draw"
+        )
+
+
+def _gif(films: Mapping[str, Film]) -> bytes:
+    first, *rest = (_frame(films, t) for t in range(max(map(len, films.values()))))
+    durations = [*[MILLISECONDS] * len(rest), 1500] if rest else 1500
+    file = io.BytesIO()
+    first.save(file, "GIF", save_all=True, append_images=rest, duration=durations, loop=0)
+    return file.getvalue()
+
+
+def _frame(films: Mapping[str, Film], t: int) -> Image.Image:
     frame = Image.new("RGB", (len(films) * (SIDE + GAP) - GAP, CAPTION + SIDE), "white")
-    for i, (film, ltm) in enumerate(zip(films, ltms, strict=True)):
+    for i, (title, film) in enumerate(films.items()):
         (state, score), left = film[min(t, len(film) - 1)], i * (SIDE + GAP)
         panel = Image.fromarray(picture(state)).resize((SIDE, SIDE), Image.Resampling.NEAREST)
         frame.paste(panel, (left, CAPTION))
-        caption = f"after learning {game_title(ltm.task)}\nscore {score:g}"
+        caption = f"{title}\nscore {score:g}"
         ImageDraw.Draw(frame).text((left + 2, 2), caption, fill="black", font_size=15)
     return frame

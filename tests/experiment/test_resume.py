@@ -36,11 +36,11 @@ def chunks(monkeypatch):
 
     real = driver._chunk
 
-    def counted(stage, *arguments):
-        if isinstance(stage, PQN | Consolidate | Imagine):
+    def counted(shape, *arguments):
+        if isinstance(shape.stage, PQN | Consolidate | Imagine):
             Chunks.count += 1
             Chunks.at.get(Chunks.count, lambda: None)()
-        return real(stage, *arguments)
+        return real(shape, *arguments)
 
     monkeypatch.setattr(driver, "_chunk", counted)
     monkeypatch.setattr(checkpoints.Checkpoints, "due", property(lambda _: Chunks.count % 40 == 0))

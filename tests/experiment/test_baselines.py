@@ -1,0 +1,74 @@
+"""EWC, limited storage, the feature critic's controls and the from-scratch test, in whole runs."""
+
+import json
+
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+
+import grim_jax
+from grim_jax.cli import main
+from grim_jax.experiment import jobs
+from grim_jax.experiment.config_files import to_toml
+from grim_jax.experiment.methods import MethodTable
+from tests.toys import A, B, C, refused, run, same_bits, stored, toy_config
+
+pytestmark = pytest.mark.usefixtures("toy_games")
+
+
+def test_ewc_and_limited_storage_over_three_games(tmp_path, no_page):
+    methods = ["none", "ewc", "online-ewc", "real-limited", "repr"]
+    done = run(tmp_path, tasks=[A, B, C], methods=methods, ewc={"states": 64, "decay": 0.5})
+    assert (done.summary.query("method == 'real-limited'")["retained"] > 0.8).all()
+
+    def drift(method):
+        states = grim_jax.collect_states(done.teacher(A, 0), A, 50)
+        return np.square(done.policy(method, 0)(states) - done.policy(method, 0, A)(states)).mean()
+
+    assert max(drift("ewc"), drift("online-ewc")) < drift("none") / 4
+    entries = json.loads((tmp_path / "manifest.json").read_text())["methods"]
+    size = {name: entry["stored_bytes"] for name, entry in entries.items()}
+    ltm = sum(leaf.nbytes for leaf in jax.tree.leaves(done.policy("ewc", 0)))
+    assert (size["none"], size["online-ewc"], size["ewc"]) == (0, ltm, 2 * ltm)
+    assert 0 < size["real-limited"] <= size["repr"] and entries["real-limited"]["stores_states"]
+    kept = done.generator("real-limited", 0).sample(jax.random.key(0), 200)
+    assert kept[:, 0, 0, :3].mean(axis=0).tolist() == pytest.approx([0.5, 0.5, 0], abs=0.1)
+
+
+def test_a_users_method_named_as_a_newer_built_in_one_stays_theirs():
+    config = toy_config(variants={"ewc": {"base": "none", "ltm.alpha": 0.9}})
+    recipe = MethodTable(config, {}).recipe("ewc")
+    assert recipe.penalty is None and recipe.config.ltm.alpha == 0.9
+
+
+def test_each_control_shows_the_feature_critic_another_network(tmp_path, no_page, monkeypatch):
+    shown, real = {}, jobs.Job._feature_network
+    monkeypatch.setattr(
+        jobs.Job, "_feature_network", lambda job, name: shown.setdefault(name, real(job, name))
+    )
+    variants = {n: {"base": "grim", "generator.feature_network": n} for n in ("twin", "untrained")}
+    done = run(tmp_path, methods=["grim", *variants], variants=variants, until="scratch")
+    first = {name: jax.tree.map(lambda x: x[0], policy) for name, policy in shown.items()}
+    states = grim_jax.collect_states(done.teacher(A, 0), A, 50)
+    right = {
+        n: (p(states).argmax(1) == done.teacher(A, 0)(states).argmax(1)) for n, p in first.items()
+    }
+    assert right["twin"].all() and not right["untrained"].all()
+    assert same_bits(first["ltm"], done.policy("grim", 0, A))
+    assert not same_bits(first["twin"], done.teacher(A, 0))
+
+
+def test_from_scratch_tells_real_states_from_noise_and_shares_a_runs_stages(tmp_path, capsys):
+    (tmp_path / "toy.toml").write_text(to_toml(toy_config(methods=["none", "noise", "real"])))
+    command = [str(tmp_path / "toy.toml"), "--out", str(out := tmp_path / "run")]
+    assert "that rehearses" in refused(capsys, "scratch", *command, "--methods", "none")
+    assert main(["scratch", *command, "--tasks", A]) == 0
+    assert "retained" in capsys.readouterr().out
+    assert "From scratch" in (out / "report.html").read_text()
+    retained = pd.read_csv(out / "scratch.csv").groupby("method")["retained"].mean()
+    assert retained["real"] > 0.95 and retained["noise"] < 0.7
+    before = stored(out)
+    done = run(out, methods=["real"])
+    assert before.items() < stored(out).items() and len(list(out.glob("stages/generator-*"))) == 2
+    assert done.summary.query("method == 'real'")["final"].notna().all()
