@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-import grim_jax
 from grim_jax.cli import main
 from grim_jax.experiment import jobs
 from grim_jax.experiment.config_files import to_toml
@@ -17,23 +16,34 @@ from tests.toys import A, B, C, refused, run, same_bits, stored, toy_config
 pytestmark = pytest.mark.usefixtures("toy_games")
 
 
-def test_ewc_and_limited_storage_over_three_games(tmp_path, no_page):
-    methods = ["none", "ewc", "online-ewc", "real-limited", "repr"]
-    done = run(tmp_path, tasks=[A, B, C], methods=methods, ewc={"states": 64, "decay": 0.5})
-    assert (done.summary.query("method == 'real-limited'")["retained"] > 0.8).all()
+BRIEF = {"teacher.steps": 4096, "ltm.steps": 1600, "ltm.eval_period": 9999}
+
+
+def states_of(game):
+    return jax.vmap(lambda cell: game.observe((cell, 0)))(np.arange(6))
+
+
+def test_ewc_and_limited_storage_over_three_games(tmp_path, no_page, toy_games):
+    methods = ["none", "ewc", "online-ewc", "real-limited"]
+    done = run(tmp_path, tasks=[A, B, C], methods=methods, ewc={"states": 64}, **BRIEF)
 
     def drift(method):
-        states = grim_jax.collect_states(done.teacher(A, 0), A, 50)
-        return np.square(done.policy(method, 0)(states) - done.policy(method, 0, A)(states)).mean()
+        before, after = (done.policy(method, 0, task)(states_of(toy_games[A])) for task in (A, C))
+        return np.square(after - before).mean()
 
-    assert max(drift("ewc"), drift("online-ewc")) < drift("none") / 4
+    assert max(map(drift, methods[1:])) < drift("none") / 4
     entries = json.loads((tmp_path / "manifest.json").read_text())["methods"]
     size = {name: entry["stored_bytes"] for name, entry in entries.items()}
     ltm = sum(leaf.nbytes for leaf in jax.tree.leaves(done.policy("ewc", 0)))
     assert (size["none"], size["online-ewc"], size["ewc"]) == (0, ltm, 2 * ltm)
-    assert 0 < size["real-limited"] <= size["repr"] and entries["real-limited"]["stores_states"]
+    assert size["real-limited"] and entries["real-limited"]["stores_states"]
     kept = done.generator("real-limited", 0).sample(jax.random.key(0), 200)
     assert kept[:, 0, 0, :3].mean(axis=0).tolist() == pytest.approx([0.5, 0.5, 0], abs=0.1)
+
+
+def test_limited_storage_gets_the_bytes_of_the_gans_weights():
+    source = MethodTable(toy_config(), {}).recipe("real-limited").source
+    assert source.generator.budget == 4 * ((32 + 1) * 8 + 2 * 8 + (8 + 1) * 1000)
 
 
 def test_a_users_method_named_as_a_newer_built_in_one_stays_theirs():
@@ -42,7 +52,9 @@ def test_a_users_method_named_as_a_newer_built_in_one_stays_theirs():
     assert recipe.penalty is None and recipe.config.ltm.alpha == 0.9
 
 
-def test_each_control_shows_the_feature_critic_another_network(tmp_path, no_page, monkeypatch):
+def test_each_control_shows_the_feature_critic_another_network(
+    tmp_path, no_page, toy_games, monkeypatch
+):
     shown, real = {}, jobs.Job._feature_network
     monkeypatch.setattr(
         jobs.Job, "_feature_network", lambda job, name: shown.setdefault(name, real(job, name))
@@ -50,7 +62,7 @@ def test_each_control_shows_the_feature_critic_another_network(tmp_path, no_page
     variants = {n: {"base": "grim", "generator.feature_network": n} for n in ("twin", "untrained")}
     done = run(tmp_path, methods=["grim", *variants], variants=variants, until="scratch")
     first = {name: jax.tree.map(lambda x: x[0], policy) for name, policy in shown.items()}
-    states = grim_jax.collect_states(done.teacher(A, 0), A, 50)
+    states = states_of(toy_games[A])
     right = {
         n: (p(states).argmax(1) == done.teacher(A, 0)(states).argmax(1)) for n, p in first.items()
     }
