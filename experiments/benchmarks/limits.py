@@ -60,7 +60,7 @@ def stage_limit(driver: Driver) -> Callable[[], float]:
     period = getattr(getattr(stage, "config", None), "update_period", 1)
     operations = arithmetic(jax.make_jaxpr(stage.step)(*one, 0).jaxpr, stage.stride / period)
     if not hasattr(stage, "env"):
-        return lambda: product_rate() / operations
+        return lambda: stage.stride * product_rate() / operations
     envs = stage.config.episodes if isinstance(stage, Evaluation) else stage.config.envs
     play, steps = _games_alone(stage.env, envs, seeds), max(envs, stage.stride)
     return lambda: 1 / (operations / steps / product_rate() + seconds(play) / (100 * envs * seeds))

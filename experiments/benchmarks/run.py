@@ -82,13 +82,26 @@ def seeds(home: Path) -> dict[str, Any]:
         "MinAtar LTM": ("minatar", "ltm", 3200),
         "MinAtar GAN": ("minatar", "gan", 20),
         "MinAtar evaluation": ("minatar", "evaluation", 25_600),
-        "Pong DQN": ("atari", "dqn", 60),
-        "Pong LTM": ("atari", "ltm", 40),
-        "Pong evaluation": ("atari", "evaluation", 600),
+        "Pong DQN": ("atari", "dqn", 32),
+        "Pong PQN, slim": ("slim", "pqn", 256, "teacher.rollout=8"),
+        "Pong LTM": ("atari", "ltm", 24),
+        "Pong GAN, slim": ("slim", "gan", 4),
+        "Pong evaluation": ("atari", "evaluation", 300),
     }
     return {
         name: ({"1 seed": ours(f, k, 1, 4 * n, *more), "8 seeds": ours(f, k, 8, n, *more)}, 3)
         for name, (f, k, n, *more) in cases.items()
+    }
+
+
+def paper(home: Path) -> dict[str, Any]:
+    """The stages of the `paper` preset that the other tables lack."""
+    return {
+        "Atari GAN, no feature critic": (
+            {"ours": ours("atari", "gan", 1, 1, "generator.beta=0")},
+            2,
+        ),
+        "Atari pool": ({"ours": ours("atari", "pool", 1, 250)}, 2),
     }
 
 
@@ -115,7 +128,7 @@ def overview(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def main() -> None:
-    tables = {table.__name__: table for table in (peers, seeds, tenfold)}
+    tables = {table.__name__: table for table in (peers, seeds, paper, tenfold)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tables", nargs="+", choices=tables, default=list(tables))
     parser.add_argument("--peers", type=Path, default=ROOT / "runs/peers", help="Their installs.")

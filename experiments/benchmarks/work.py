@@ -42,7 +42,8 @@ AS_REJAX = QUICKSTART.override(
     eval={"epsilon": 0.005, "max_steps": 1000},
 )
 """rejax's own network, game rules and evaluation. Its sampling slows as the replay grows."""
-CONFIGS = {"atari": PAPER, "minatar": QUICKSTART, "rejax": AS_REJAX}
+SLIM = grim_jax.preset("atari-cpu").override(generator={"states": 1000})
+CONFIGS = {"atari": PAPER, "slim": SLIM, "minatar": QUICKSTART, "rejax": AS_REJAX}
 
 
 def stage_and_inputs(config: Any, kind: str, seeds: int) -> tuple[Any, Any]:
@@ -59,7 +60,11 @@ def stage_and_inputs(config: Any, kind: str, seeds: int) -> tuple[Any, Any]:
         return Consolidate(config.ltm, env), inputs
     states = Driver(Collection(env, config.generator.states), keys, policy).finish()
     gan = grim_jax.GAN(**settings.values(config.generator))
-    return Imagine(gan, spec, 1, config.generator.steps), ImagineInputs(states, None, policy)
+    stage = Imagine(gan, spec, 1, config.generator.steps)
+    inputs = ImagineInputs(states, None, policy)
+    if kind == "pool":
+        return Draw(gan, spec, 1000), DrawInputs(Driver(stage, keys, inputs).state.params, policy)
+    return stage, inputs
 
 
 def keys_for(seeds: int) -> jax.Array:
