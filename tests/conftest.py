@@ -27,15 +27,11 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 @pytest.fixture
 def toy_games(monkeypatch):
     """Runs play `Signal` in place of MinAtar. Edit the returned dict to swap a game's rules."""
-    from grim_jax.envs.compiled import CompiledEnv
-    from tests.toys import Signal
+    from tests.toys import Signal, use_games
 
     names = ["minatar/breakout", "minatar/space_invaders", "minatar/freeway"]
     games = {name: Signal(channel) for channel, name in enumerate(names)}
-    for module in "experiment.jobs", "experiment.scoring", "report.video":
-        monkeypatch.setattr(
-            f"grim_jax.{module}.make_env", lambda task, _: CompiledEnv(games[task], 100)
-        )
+    use_games(games, monkeypatch.setattr)
     return games
 
 

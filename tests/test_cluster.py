@@ -5,8 +5,10 @@ import os
 import re
 import shlex
 import signal
+import subprocess
 import sys
 
+import cloudpickle
 import pytest
 import submitit
 from hypothesis import given
@@ -19,7 +21,8 @@ from grim_jax.cli import main
 from grim_jax.experiment import driver, slurm
 from grim_jax.experiment.config_files import to_toml
 from grim_jax.experiment.slurm_config import SlurmConfig
-from tests.toys import refused, run, toy_config
+from tests import toys
+from tests.toys import refused, run, toy_config, use_games
 
 NAME = """it's a "run" $(touch oops) #1"""
 COMMANDS = {
@@ -97,21 +100,26 @@ def tables(out):
     return [(out / name).read_bytes() for name in ("summary.csv", "scores.csv")]
 
 
-def test_the_local_executor_gives_the_tables_of_a_run(queue, monkeypatch, no_page):
+def test_the_local_executor_gives_the_tables_of_a_run(queue, monkeypatch, toy_games, no_page):
+    def with_toy_games(task):
+        use_games(toy_games, setattr)
+        cluster.api.write_page = lambda study, out: (out / "report.html").touch()
+        task()
+
     def in_a_process_of_its_own(job):
         task = utils.DelayedSubmission.load(queue.out / f"slurm/{job}_submitted.pkl").function
         executor = submitit.LocalExecutor(queue.home / "local")
         executor.update_parameters(timeout_min=20)
-        sent = executor.submit(task)
+        sent = executor.submit(with_toy_games, task)
         sent._process.wait()
         sent.result()
 
     monkeypatch.setenv("JAX_NUM_CPU_DEVICES", "1")
-    changes = {"methods": ["none", "real"], "tasks": ["gym/MountainCar-v0", "gym/Acrobot-v1"]}
-    changes |= {"teacher.steps": 256, "ltm.steps": 256, "eval.max_steps": 200, "eval.episodes": 4}
-    queue.submit(**changes)
-    queue.drain(in_a_process_of_its_own)
-    reference = run(queue.home / "reference", **changes)
+    cloudpickle.register_pickle_by_value(toys)  # A job cannot import them.
+    queue.submit(methods=["none", "real"])
+    # A new process compiles everything anew, so only a teacher and the last LTM get one.
+    queue.drain(lambda job: (in_a_process_of_its_own if job in ("2", "8") else queue.start)(job))
+    reference = run(queue.home / "reference", methods=["none", "real"])
     assert tables(queue.out) == tables(reference.path) and reference.summary["final"].notna().all()
     assert (queue.out / "report.html").exists()
     assert json.loads((queue.out / "manifest.json").read_text())["devices"] == ["cpu"]
@@ -202,7 +210,7 @@ def test_settings_and_an_odd_name_reach_the_job_script(queue):
     script = queue.script("1")
     for option in "partition=gpu", "time=2160", "gpus-per-node=4", "mem=64G", "account='a b'":
         assert f"#SBATCH --{option}\n" in script
-    assert os.spawnlp(os.P_WAIT, "bash", "bash", queue.out / "slurm/1_submission.sh") == 0
+    subprocess.run(["bash", queue.out / "slurm/1_submission.sh"], check=True)
     arguments = (queue.home / "srun.arguments").read_text().splitlines()
     assert arguments[-1] == str(queue.out / "slurm") and sys.executable in arguments
 

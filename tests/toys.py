@@ -8,8 +8,11 @@ import numpy as np
 
 import grim_jax
 from grim_jax.cli import main
+from grim_jax.envs.compiled import CompiledEnv
+from grim_jax.experiment import jobs, scoring
 from grim_jax.experiment.driver import Driver, stage_keys
 from grim_jax.networks.config import NetworkConfig
+from grim_jax.report import video
 from grim_jax.spec import MINATAR, Spec
 
 A, B, C = "minatar/breakout", "minatar/space_invaders", "minatar/freeway"
@@ -74,6 +77,11 @@ class Signal:
     def observe(self, state):
         board = jnp.zeros(self.spec.shape, bool).at[0, 0, self.channel].set(True)
         return board.at[state[0], :, 9].set(True)
+
+
+def use_games(games, patch):
+    for module in jobs, scoring, video:
+        patch(module, "make_env", lambda task, _: CompiledEnv(games[task], 100))
 
 
 def toy_config(**changes):

@@ -30,7 +30,8 @@ def labelled(plans: Mapping[str, Sequence[Any]]) -> list[tuple[Any, str]]:
             users.setdefault(node.key, (node, []))[1].append(name)
     stages = []
     for node, names in sorted(users.values(), key=lambda use: use[0].kind not in _EARLY):
-        owners = f" ({', '.join(names)})" if len(names) < len(plans) else ""
+        shown = names if len(names) < 6 else [*names[:3], f"and {len(names) - 3} more"]
+        owners = f" ({', '.join(shown)})" if len(names) < len(plans) else ""
         stages.append((node, f"{node.kind} {node.task}{owners}"))
     return stages
 
