@@ -119,12 +119,14 @@ class StageJob:
         except KeyboardInterrupt:
             signal.signal(signal.SIGTERM, signal.SIG_IGN)
             print("grim-jax: stopped, with its progress saved.", file=sys.stderr)
-            if not warned:  # Cancelled, or else Slurm itself requeues it.
-                sys.exit(130)
             c = self.config.slurm
-            timed_out = warned[0] - started > 60 * c.minutes - c.save_seconds - SLACK_SECONDS
-            if timed_out and self._progress() == before:
-                sys.exit("grim-jax: a whole time limit brought no progress. Raise slurm.time")
+            if warned:
+                timed_out = warned[0] - started > 60 * c.minutes - c.save_seconds - SLACK_SECONDS
+                if timed_out and self._progress() == before:
+                    sys.exit("grim-jax: a whole time limit brought no progress. Raise slurm.time")
+            # A job that is still running is in a pre-emption's grace time, where an exit is final.
+            elif slurm.live(self.out).get(JobEnvironment().job_id) != "RUNNING":
+                sys.exit(130)  # It was cancelled, or Slurm has requeued it.
             requeue(warning, None)
 
     def checkpoint(self) -> Any:

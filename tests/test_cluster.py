@@ -180,6 +180,20 @@ def test_a_stage_that_needs_six_time_limits_finishes(queue, warn_after, toy_game
     assert tables(queue.out) == tables(whole.path)
 
 
+@pytest.mark.parametrize(
+    ("state", "code"),
+    [("RUNNING", submitit.local.local.LOCAL_REQUEUE_RETURN_CODE), ("COMPLETING", 130)],
+)
+def test_a_preempted_job_requeues_and_a_cancelled_one_does_not(
+    state, code, queue, toy_games, monkeypatch
+):
+    queue.submit(until="teachers")
+    entry = queue.home / "queue/2"
+    entry.write_text(entry.read_text().replace("PENDING", state))
+    monkeypatch.setattr(driver.Driver, "advance", lambda *_: signal.raise_signal(signal.SIGTERM))
+    assert queue.start("2") == code
+
+
 def test_a_job_stops_when_a_time_limit_brings_no_progress(queue, warn_after, toy_games):
     queue.submit(until="teachers")
     warn_after(0)

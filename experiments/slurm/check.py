@@ -51,11 +51,12 @@ def main(home: Path) -> None:
     call("scancel", "--signal=USR2", teachers[0].id)  # Slurm's warning of the time limit.
     ltm = next(job for job in jobs if job.key.startswith("ltm"))
     wait(lambda: under_way(ltm))
+    call("scancel", "--signal=STOP", ltm.id)  # So that it cannot finish first.
     call("sbatch", "--partition=urgent", "--exclusive", "--output=/dev/null", "--wrap=true")
     wait(lambda: not slurm.live(out))
     for job in teachers[0], ltm:
-        assert "Restarts=1" in call("scontrol", "show", "job", job.id), job
-        assert "with its progress saved" in job.log(out).read_text(), job
+        story = call("scontrol", "show", "job", job.id) + job.log(out).read_text()
+        assert "Restarts=1" in story and "with its progress saved" in story, story
 
     states = [line.split()[0] for line in grim_jax("status", out).splitlines() if line[0] != " "]
     assert sorted(states) == [*["done"] * 6, "failed", "waiting"], states
