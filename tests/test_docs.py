@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 
 import grim_jax
+from grim_jax.experiment.methods import MethodTable
+from grim_jax.experiment.plan import plan
 from tests.toys import toy_config
 
 ROOT = Path(__file__).parents[1]
@@ -49,10 +51,11 @@ def test_the_config_example(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "path", sorted(ROOT.glob("experiments/*/*.toml")), ids=lambda p: p.parent.name
+    "path", sorted(ROOT.glob("experiments/**/*.toml")), ids=lambda p: f"{p.parent.name}/{p.stem}"
 )
 def test_an_experiments_config_reads(path):
-    assert grim_jax.preset(path).tasks
+    config = grim_jax.preset(path)
+    assert all(plan(MethodTable(config, {}).recipe(name)) for name in config.methods)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
