@@ -190,7 +190,13 @@ def test_a_preempted_job_requeues_and_a_cancelled_one_does_not(
     queue.submit(until="teachers")
     entry = queue.home / "queue/2"
     entry.write_text(entry.read_text().replace("PENDING", state))
-    monkeypatch.setattr(driver.Driver, "advance", lambda *_: signal.raise_signal(signal.SIGTERM))
+    advance = driver.Driver.advance
+
+    def terminated(*arguments):
+        signal.raise_signal(signal.SIGTERM)
+        return advance(*arguments)
+
+    monkeypatch.setattr(driver.Driver, "advance", terminated)
     assert queue.start("2") == code
 
 

@@ -67,9 +67,10 @@ def test_a_convolutional_kernel_is_the_same_at_any_block_size():
     states = RNG.uniform(size=(9, 10, 10, 10)) < 0.2
     leaves = jax.tree.leaves(jax.jit(jax.jacfwd(policy.apply))(policy.params, states))
     whole = np.concatenate([np.reshape(leaf, (9, 6, -1)) for leaf in leaves], axis=-1)
-    for block in 1, 7, 9:
+    plain = np.einsum("nap,mbp->nmab", whole, whole)
+    for block in 1, 7, 9:  # Rounding follows the size of the terms, not that of their sum.
         kernel = ntk(policy.apply, policy.params, states, block=block)
-        close(kernel / 10, np.einsum("nap,mbp->nmab", whole, whole) / 10)
+        np.testing.assert_allclose(kernel, plain, rtol=1e-4, atol=1e-5 * plain.max())
 
 
 def test_under_jit_vmap_and_grad():

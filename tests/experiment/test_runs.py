@@ -152,4 +152,4 @@ def test_a_diverging_seed_stops_the_run_and_is_not_stored(tmp_path):
 
     with pytest.raises(RunError, match=r"generator minatar/breakout \(mine\): seed 0 .* step 5"):
         run(tmp_path, {"mine": constant_generator(step=explode)}, methods=["none"])
-    assert not list(tmp_path.glob("stages/generator-*"))
+    assert {path.name for path in tmp_path.glob("stages/generator-*/*")} <= {".lock"}

@@ -40,7 +40,7 @@ def trained(gan, steps, ltm):
 @pytest.mark.parametrize("beta", [0, 1000])
 def test_the_gan_learns_both_modes(beta):
     gan = GAN(**SMALL, beta=beta, feature_layer=1, average=0.99)
-    params, _ = trained(gan, 2000, fresh_policy(TINY, FLAGS, KEY))
+    params, _ = trained(gan, 4000, fresh_policy(TINY, FLAGS, KEY))
     states = gan.sample(params, KEY, 1000, FLAGS)
     shares = (states[:, None] == MODES[None]).all(axis=-1).mean(axis=0)
     assert shares.sum() > 0.9 and shares.min() > 0.35
