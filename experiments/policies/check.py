@@ -18,7 +18,7 @@ from grim_jax.experiment.scoring import score
 from grim_jax.experiment.training import stack
 
 HERE = Path(__file__).parent
-GAMES = {"teacher-pong": ["pong"]}
+GAMES = {"teacher-pong": ["pong"], "teacher-boxing": ["boxing"]}
 PAPER = grim_jax.preset("paper")
 
 
