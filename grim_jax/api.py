@@ -87,7 +87,8 @@ class Run:
             raise InputError(f"{method} has no generator in this run")
         params = self._weights(method, "generator", after or config.tasks[-2:][0], seed)
         if source != "user":
-            parts = MethodTable(config, {}).recipe("grim" if source == "gan" else source).source
+            name = "grim" if source in ("gan", "tiles") else source
+            parts = MethodTable(config, {}).recipe(name).source
             assert parts is not None
             if isinstance(parts.generator, LimitedStates):
                 params = jax.device_put(parts.generator.unpack(params, config.spec))

@@ -42,7 +42,10 @@ AS_REJAX = QUICKSTART.override(
     eval={"epsilon": 0.005, "max_steps": 1000},
 )
 """rejax's own network, game rules and evaluation. Its sampling slows as the replay grows."""
-SLIM = grim_jax.preset("atari-cpu").override(generator={"states": 1000})
+SLIM = grim_jax.preset("atari-cpu").override(
+    ltm={"steps": 64_000},
+    generator={"states": 1000, "steps": 12_000, "background": True, "sparse": False},
+)
 CONFIGS = {"atari": PAPER, "slim": SLIM, "minatar": QUICKSTART, "rejax": AS_REJAX}
 
 

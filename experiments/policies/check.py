@@ -19,6 +19,7 @@ from grim_jax.experiment.training import stack
 
 HERE = Path(__file__).parent
 GAMES = {"teacher-pong": ["pong"], "teacher-boxing": ["boxing"]}
+GAMES |= {name: ["pong", "boxing"] for name in ("grim", "grim-plus")}
 PAPER = grim_jax.preset("paper")
 
 

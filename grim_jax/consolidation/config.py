@@ -20,6 +20,9 @@ class LTMConfig(LearnerConfig):
     normalisation_states: int = setting(32_000, "Teacher's states that give the statistics.")
     pool_size: int = setting(250_000, "Pseudo-states, drawn and labelled once per task.")
     epsilon: float = setting(0.1, "The chance of a random action in training.", low=0, high=1)
+    equal_shares: bool = setting(
+        False, "Whether alpha is 1 / games seen instead, so that every game weighs the same."
+    )
 
 
 @dataclass(frozen=True)

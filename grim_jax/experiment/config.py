@@ -12,7 +12,7 @@ from grim_jax.envs.config import EnvConfig
 from grim_jax.envs.tasks import spec_of, task_name
 from grim_jax.errors import InputError
 from grim_jax.experiment.slurm_config import SlurmConfig
-from grim_jax.generators.config import GeneratorConfig
+from grim_jax.generators.config import GeneratorConfig, TilesConfig
 from grim_jax.settings import setting
 from grim_jax.spec import Spec
 
@@ -39,7 +39,7 @@ class Config:
     )
     methods: tuple[str, ...] = setting(
         ("grim",),
-        "none, noise, real, real-limited, ewc, online-ewc, repr, grim or a variant. "
+        "none, noise, real, real-limited, ewc, online-ewc, repr, grim, grim-plus or a variant. "
         "As a flag, also FILE.py:NAME.",
     )
     until: Literal["teachers", "scratch", "end"] = setting(
@@ -59,6 +59,7 @@ class Config:
     ewc: EWCConfig = EWCConfig()
     scratch: ScratchConfig = ScratchConfig()
     slurm: SlurmConfig = SlurmConfig()
+    tiles: TilesConfig = TilesConfig()
 
     @property
     def spec(self) -> Spec:
@@ -122,7 +123,7 @@ def method_settings(owner: str, changes: Mapping[str, Any]) -> dict[str, Any]:
     except InputError as error:
         raise InputError(f"{owner}: {error}") from None
     for name in flat:
-        if not name.startswith(("teacher.", "ltm.", "generator.", "ewc.", "scratch.")):
+        if not name.startswith(("teacher.", "ltm.", "generator.", "tiles.", "ewc.", "scratch.")):
             raise InputError(f"{owner} cannot set {name}, which all methods of a run share")
     return {name: checked[name] for name in sorted(flat)}
 
@@ -151,7 +152,8 @@ def check(config: Config) -> None:
             f"ltm.update_period ({ltm.update_period})"
         )
     name, seen = ("twin", teacher) if generator.feature_network == "twin" else ("LTM", ltm)
-    if generator.beta and generator.feature_layer > seen.network.depth(config.spec):
+    judged = generator.kind == "gan" and generator.beta
+    if judged and generator.feature_layer > seen.network.depth(config.spec):
         raise InputError(
             f"generator.feature_layer is {generator.feature_layer}, but the {name} has only "
             f"{seen.network.depth(config.spec)} hidden layers"

@@ -12,6 +12,7 @@ from grim_jax.experiment.methods import collected_states
 from grim_jax.experiment.plan import Node, pool_size
 from grim_jax.generators.baselines import RealStates
 from grim_jax.generators.limited import LimitedStates
+from grim_jax.generators.tiles import Tiles
 from grim_jax.policy import fresh_policy
 from grim_jax.spec import Spec
 
@@ -59,6 +60,13 @@ def bytes_by_setting(node: Node) -> dict[str, int]:
         if not stores:
             parts["generator.pool_size"] = pool_size(node) * state
             parts["generator.batch_size"] = config.generator.batch_size * 8 * state
+        if node.source and isinstance(node.source.generator, Tiles):
+            tiles = node.source.generator.suited(spec)
+            del parts["generator.batch_size"]
+            places = (spec.shape[0] // tiles.size) ** 2
+            parts["generator.states"] += collected_states(config) * places * 4
+            parts["tiles.batch_size"] = tiles.batch_size * tiles.places * tiles.codes * 12
+            parts["tiles.width"] = 16 * tiles.width * (tiles.width + tiles.codes)
     return parts
 
 

@@ -1,7 +1,7 @@
 """What each kind of stage does: load its parents, gather its inputs, and train."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -36,6 +36,7 @@ from grim_jax.experiment.training import (
 from grim_jax.generators.baselines import Noise, RealStates
 from grim_jax.generators.limited import LimitedStates
 from grim_jax.generators.stages import Draw, DrawInputs, Imagine, ImagineInputs, Pool
+from grim_jax.generators.tiles import Tiles
 from grim_jax.losses import target_statistics
 from grim_jax.policy import Policy, fresh_policy, resized
 from grim_jax.stage import Params, Stage
@@ -101,6 +102,8 @@ class Job:
             anchor = self._anchor(self.node.penalty.strength)
         if "previous_generator" in parents:
             pool = self._draw("pseudo-states", labeller=ltm)
+            if c.equal_shares:
+                c = replace(c, alpha=1 / len(self.node.tasks))
         stage = Consolidate(c, self._env(self.node.task))
         rules = self._learner_rules(c)._replace(merit=lowest_loss, score_at_start=True)
         inputs = ConsolidateInputs(ltm, teacher, statistics, pool, anchor)
@@ -157,7 +160,8 @@ class Job:
         else:
             earlier = None if first else self._draw("earlier states", labeller=None)
             ltm = self._feature_network(self.node.source.reads)
-            stage = Imagine(generator, config.spec, len(self.node.tasks), c.steps)
+            steps = (config.tiles if isinstance(generator, Tiles) else c).steps
+            stage = Imagine(generator, config.spec, len(self.node.tasks), steps)
             driver = self._driver("generator", stage, ImagineInputs(current, earlier, ltm))
             results = train(driver, Rules(weights=lambda state: state.params), self.checkpoints)
         weights = self._draw_inputs(generator, [result.weights for result in results], None)

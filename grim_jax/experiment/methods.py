@@ -16,6 +16,7 @@ from grim_jax.generators.base import Context
 from grim_jax.generators.baselines import Noise, RealStates
 from grim_jax.generators.gan import GAN
 from grim_jax.generators.limited import LimitedStates
+from grim_jax.generators.tiles import Tiles
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,7 +27,7 @@ class Method:
     generator: Any = None
     """An object with `init`, `step` and `sample`."""
     settings: Mapping[str, Any] = field(default_factory=dict)
-    """Changes to the teacher, ltm, generator, ewc and scratch settings, as in a variant."""
+    """Changes to the teacher, ltm, generator, tiles, ewc and scratch settings, as in a variant."""
 
 
 class Source(NamedTuple):
@@ -88,6 +89,20 @@ def _gan(config: Config) -> Source:
     return Source(GAN(**settings.values(c)), identity, c.feature_network if c.beta else "")
 
 
+def _tiles(config: Config) -> Source:
+    c, spec = config.tiles, config.spec
+    if len(spec.shape) != 3:
+        raise InputError(f"grim-plus draws images, and the states of {config.tasks[0]} are not")
+    if spec.family == "atari" and spec.shape[0] % c.size:
+        raise InputError(f"tiles.size must divide {spec.shape[0]}, and {c.size} does not")
+    sizes = {"states": collected_states(config), "pool_size": config.generator.pool_size}
+    return Source(Tiles(c, sizes["states"]), {"source": "tiles", **sizes, **settings.changed(c)})
+
+
+def _learnt(config: Config) -> Source:
+    return (_gan if config.generator.kind == "gan" else _tiles)(config)
+
+
 def _own(name: str, code: Any) -> Callable[[Config], Source]:
     def source(config: Config) -> Source:
         generator = UserGenerator(name, code)
@@ -106,8 +121,11 @@ _BUILT_IN = {
     "real-limited": _Parts(_real_limited),
     "ewc": _Parts(penalty=lambda ewc: Penalty(ewc.strength)),
     "online-ewc": _Parts(penalty=lambda ewc: Penalty(ewc.online_strength, ewc.decay)),
-    "repr": _Parts(_gan, {"generator.beta": 0}),
-    "grim": _Parts(_gan),
+    "repr": _Parts(_learnt, {"generator.beta": 0}),
+    "grim": _Parts(_learnt),
+    "grim-plus": _Parts(
+        _learnt, {"generator.kind": "tiles", "ltm.targets": "advantage", "ltm.equal_shares": True}
+    ),
 }
 _RESERVED = {"none", "noise", "real", "repr", "grim"}
 """Any other built-in name gives way to a user's, so that a new method breaks no config."""

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from grim_jax import settings
 from grim_jax.experiment.config import Config
 from grim_jax.experiment.methods import Penalty, Recipe, Source
+from grim_jax.generators.tiles import Tiles
 from grim_jax.stage import Params
 
 REVISIONS = {
@@ -99,16 +100,22 @@ def _ltm(recipe: Recipe, seen: tuple[str, ...], teacher: Node, memory: dict[str,
     config, _, penalty = recipe
     identity = settings.changed(config.ltm)
     if "previous_generator" not in memory:
-        identity = {k: v for k, v in identity.items() if k not in ("alpha", "pool_size")}
+        identity = _without(identity, "alpha", "equal_shares", "pool_size")
+    elif config.ltm.equal_shares:
+        identity = _without(identity, "alpha")
     if penalty and "previous_fisher" in memory:
         identity["ewc"] = penalty.strength
     return Node("ltm", seen, config, identity, {"teacher": teacher, **memory}, penalty=penalty)
 
 
 def _student(generator: Node, labeller: Node) -> Node:
-    identity = {k: v for k, v in settings.changed(generator.config.ltm).items() if k != "alpha"}
+    identity = _without(settings.changed(generator.config.ltm), "alpha", "equal_shares")
     parents = {"previous_generator": generator, labeller.kind: labeller}
     return Node("scratch", generator.tasks, generator.config, identity, parents)
+
+
+def _without(identity: Mapping[str, Any], *names: str) -> dict[str, Any]:
+    return {name: value for name, value in identity.items() if name not in names}
 
 
 def _only(memory: Mapping[str, Node], *roles: str) -> dict[str, Node]:
@@ -122,4 +129,6 @@ def pool_size(node: Node) -> int:
     ltm, generator = node.config.ltm, node.config.generator
     if node.kind != "generator":
         return min(ltm.pool_size, ltm.steps // ltm.update_period * ltm.batch_size)
+    if node.source and isinstance(node.source.generator, Tiles):
+        return min(generator.pool_size, node.source.generator.states)
     return min(generator.pool_size, generator.steps * generator.batch_size)

@@ -100,6 +100,12 @@ def execute(
     return folder
 
 
+def _section(node: Node) -> str:
+    if node.source and node.source.identity["source"] == "tiles":
+        return "tiles"
+    return _SECTIONS.get(node.kind, node.kind)
+
+
 def train_batch(folder: Folder, batch: Batch, watcher: Watcher) -> None:
     store, (node, label, seeds) = folder.store, batch
     checkpoints = Checkpoints(
@@ -125,7 +131,7 @@ def train_batch(folder: Folder, batch: Batch, watcher: Watcher) -> None:
             raise RunError(
                 f"{label}: seed {seeds[error.row]} became NaN or infinite by step {error.step:,}. "
                 "Earlier stages are kept. "
-                f"Try a lower {_SECTIONS.get(node.kind, node.kind)}.learning_rate"
+                f"Try a lower {_section(node)}.learning_rate"
             ) from error
         seconds = round(checkpoints.seconds / len(seeds), 2)
         results = [r._replace(record=r.record._replace(seconds=seconds)) for r in results]

@@ -46,3 +46,22 @@ class GeneratorConfig:
     critic_hidden: tuple[int, ...] = setting(
         (256, 128), "The dense layers of the feature critic and, outside Atari, the image critic."
     )
+    kind: Literal["gan", "tiles"] = setting(
+        "gan", "What repr and grim rehearse from: the paper's GAN, or the tiles of grim-plus."
+    )
+    sparse: bool = setting(
+        False, "Atari: whether to draw, and judge, only what differs from the median state."
+    )
+
+
+@dataclass(frozen=True)
+class TilesConfig:
+    """The tile generator. It also takes `generator.states` and `generator.pool_size`."""
+
+    steps: int = setting(4000, "Updates per task.")
+    batch_size: int = setting(32, "States per update.")
+    places: int = setting(24, "Tiles of each state that an update predicts.")
+    learning_rate: float = setting(1e-2, "Adam's highest rate. It falls to 0.")
+    size: int = setting(6, "Atari: a tile's side in pixels, which must divide 84.", high=84)
+    codes: int = setting(1024, "Atari: the tiles in the codebook.", high=16_384)
+    width: int = setting(128, "Units in each of the network's two layers.")

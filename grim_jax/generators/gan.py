@@ -48,7 +48,8 @@ class GAN:
         weights = self._generator(context.spec).init(next(keys), latents)["params"]
         if "background" in weights:
             states = context.spec.to_unit(context.sample(jax.random.fold_in(key, 3), 256))
-            weights = {**weights, "background": jnp.arctanh(states.mean(axis=0).clip(-0.99, 0.99))}
+            usual = jnp.median(states, axis=0) if self.config.sparse else states.mean(axis=0)
+            weights = {**weights, "background": jnp.arctanh(usual.clip(-0.99, 0.99))}
         views = self._views(jnp.zeros((1, *context.spec.shape)), context)
         critics = {
             name: self._critic(name, context.spec).init(next(keys), view)
@@ -70,9 +71,15 @@ class GAN:
 
         def imagine(weights: Params) -> dict[str, Array]:
             states, _ = self._generator(spec).apply({"params": weights}, latents, mutable=True)
-            return self._views(states, context, fake_noise)
+            return centred(self._views(states, context, fake_noise))
 
-        real = self._views(context.sample(real_key, c.batch_size), context, real_noise)
+        def centred(views: dict[str, Array]) -> dict[str, Array]:
+            if not (c.sparse and "background" in params):
+                return views
+            usual = (jnp.tanh(params["background"][None]) + 1) * spec.high / 2
+            return jax.tree.map(jnp.subtract, views, self._views(usual, context))
+
+        real = centred(self._views(context.sample(real_key, c.batch_size), context, real_noise))
         fake, back_to_weights = jax.vjp(imagine, state.generator)
 
         def judge(critics: dict[str, Params], name: str) -> Any:
@@ -144,7 +151,8 @@ class GAN:
 
     def _generator(self, spec: Spec) -> nn.Module:
         if spec.family == "atari":
-            return ConvGenerator(self.config.channels, spec, self.config.background)
+            c = self.config
+            return ConvGenerator(c.channels, spec, c.background, c.sparse)
         return DenseGenerator(self.config.hidden, spec)
 
     def _critic(self, name: str, spec: Spec) -> Critic:

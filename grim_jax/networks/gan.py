@@ -3,6 +3,7 @@
 import math
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -17,6 +18,8 @@ class ConvGenerator(nn.Module):
     spec: Spec
     background: bool = False
     """Whether each pixel has a bias of its own."""
+    sparse: bool = False
+    """Whether that bias is fixed, and small departures from it are damped."""
 
     @nn.compact
     def __call__(self, latents: Array, stored_statistics: bool = False) -> Array:
@@ -32,9 +35,15 @@ class ConvGenerator(nn.Module):
             x = ConvTranspose(self.spec.shape[-1], 2 * rest, rest)(x)
         else:
             x = Conv(self.spec.shape[-1], 5, 1, "SAME")(x)
-        if self.background:
-            x += self.param("background", nn.initializers.zeros, self.spec.shape)[None]
+        if self.background or self.sparse:
+            background = self.param("background", nn.initializers.zeros, self.spec.shape)[None]
+            x = _damp(x) + jax.lax.stop_gradient(background) if self.sparse else x + background
         return (jnp.tanh(x) + 1) * self.spec.high / 2
+
+
+def _damp(x: Array) -> Array:
+    """Nearly flat within 1 of zero, and nearly `x` beyond 6. The leak keeps a gradient."""
+    return x * (0.03 + x * x / (x * x + 9))
 
 
 class DenseGenerator(nn.Module):

@@ -1,4 +1,4 @@
-"""EWC, limited storage, the feature critic's controls and the from-scratch test, in whole runs."""
+"""EWC, limited storage, grim-plus, the critic's controls and the scratch test, in whole runs."""
 
 import json
 
@@ -11,6 +11,7 @@ from grim_jax.cli import main
 from grim_jax.experiment import jobs
 from grim_jax.experiment.config_files import to_toml
 from grim_jax.experiment.methods import MethodTable
+from grim_jax.experiment.plan import plan
 from tests.toys import A, B, C, refused, run, same_bits, stored, toy_config
 
 pytestmark = pytest.mark.usefixtures("toy_games")
@@ -37,6 +38,38 @@ def test_ewc_and_limited_storage_over_three_games(tmp_path, no_page, toy_games):
     assert size["real-limited"] and entries["real-limited"]["stores_states"]
     kept = done.generator("real-limited", 0).sample(jax.random.key(0), 200)
     assert kept[:, 0, 0, :3].mean(axis=0).tolist() == pytest.approx([0.5, 0.5, 0], abs=0.1)
+
+
+def test_grim_plus_keeps_earlier_games_in_a_fixed_size(tmp_path, no_page, toy_games):
+    toy_games[C] = toy_games[B]  # So that it compiles nothing new.
+    tiles = {"steps": 150, "width": 16, "batch_size": 8}
+    done = run(tmp_path, tasks=[A, B, C], methods=["grim-plus"], tiles=tiles)
+    assert done.summary["retained"].min(skipna=False) > 0.9
+    early, late = (done.generator("grim-plus", 0, task) for task in (A, B))
+    assert jax.tree.map(np.shape, early.params) == jax.tree.map(np.shape, late.params)
+    shares = late.sample(jax.random.key(0), 400)[:, 0, 0, :3].mean(axis=0)
+    assert shares.tolist() == pytest.approx([0.5, 0.5, 0], abs=0.2)
+    entry = json.loads((tmp_path / "manifest.json").read_text())["methods"]["grim-plus"]
+    assert entry["stored_bytes"] and not entry["stores_states"]
+
+
+def test_grim_plus_is_parts_that_other_methods_can_take():
+    parts = {"generator.kind": "tiles", "ltm.targets": "advantage", "ltm.equal_shares": True}
+    config = toy_config(ltm={"targets": "raw"}, variants={"mine": {"base": "grim", **parts}})
+
+    def keys(config, method):
+        return [node.key for node in plan(MethodTable(config, {}).recipe(method))]
+
+    assert keys(config, "mine") == keys(config, "grim-plus") != keys(config, "grim")
+    assert keys(config.override(ltm={"alpha": 0.9}), "mine") == keys(config, "mine")
+    assert keys(config.override(tiles={"steps": 7}), "mine") != keys(config, "mine")
+    assert keys(config.override(tiles={"steps": 7}), "grim") == keys(config, "grim")
+
+
+def test_tiles_that_cannot_fit_are_refused(capsys, tmp_path):
+    common = ["--methods", "grim-plus", "--out", tmp_path]
+    assert "draws images" in refused(capsys, "run", "classic", *common)
+    assert "must divide 84" in refused(capsys, "run", "atari-smoke", "--tiles.size", 5, *common)
 
 
 def test_limited_storage_gets_the_bytes_of_the_gans_weights():

@@ -70,6 +70,26 @@ def test_a_latent_gives_one_state_alone_in_a_batch_reloaded_and_as_in_training(t
     assert np.abs(in_training - batch).mean() < 0.05 * batch.std(axis=0).mean()
 
 
+def test_a_sparse_gan_starts_at_the_median_state_and_never_moves_it():
+    usual = jnp.full(ATARI.shape, 90, jnp.uint8).at[:10].set(200)
+
+    def sample(key, n):
+        return jnp.where(jnp.arange(n)[:, None, None, None] % 4 == 0, jnp.uint8(255), usual[None])
+
+    context = Context(spec=ATARI, sample=sample)
+    gan = GAN(sparse=True, beta=0, latents=4, channels=[2], critic_channels=[2], batch_size=2)
+
+    @jax.jit
+    def first_step():
+        params, state = gan.init(KEY, context)
+        after = gan.step(params, state, KEY, context)[0]
+        return params, after, gan.sample(params, KEY, 4, ATARI)
+
+    before, after, states = first_step()
+    assert np.median(np.abs(np.asarray(states, int) - np.asarray(usual))) <= 1
+    assert same_bits(before["background"], after["background"]) and not same_bits(before, after)
+
+
 def test_pixels_are_rounded_and_clipped_never_wrapped():
     pixels = ATARI.quantise(jnp.array([-3.0, 0.4, 0.6, 254.6, 256.0, 300.0]))
     assert pixels.dtype == np.uint8 and pixels.tolist() == [0, 0, 1, 255, 255, 255]
