@@ -44,6 +44,8 @@ class Consolidate:
 
     config: LTMConfig
     env: Env
+    shares: int = 2
+    """The current game gives one in this many of an update's 2 x `batch_size` states."""
 
     @property
     def steps(self) -> int:
@@ -68,18 +70,20 @@ class Consolidate:
         targets = rescale(inputs.teacher(seen), *inputs.statistics, c.targets)
         replay = state.replay.write(iteration, state.actor.timestep, targets)
         actor, _ = act(self.env, state.actor, ltm(seen), c.epsilon, act_key)
+        new = max(1, round(2 * c.batch_size / self.shares))
 
         def update(u: Array, carry: tuple[Learner, Array]) -> tuple[Learner, Array]:
             real_key, pseudo_key = jax.random.split(jax.random.fold_in(update_key, u))
-            at = replay.draw(real_key, c.batch_size, iteration)
+            at = replay.draw(real_key, new, iteration)
             states, q_teacher = replay.observations_at(*at), replay.notes_at(*at)
 
             def error(params: Params) -> Array:
                 if inputs.pool is None:
                     return distillation_error(ltm.apply(params, states), q_teacher).mean()
-                pseudo, q_previous = inputs.pool.sample(pseudo_key, c.batch_size)
+                pseudo, q_previous = inputs.pool.sample(pseudo_key, 2 * c.batch_size - new)
                 assert q_previous is not None
-                q, q_pseudo = jnp.split(ltm.apply(params, jnp.concatenate([states, pseudo])), 2)
+                both = ltm.apply(params, jnp.concatenate([states, pseudo]))
+                q, q_pseudo = jnp.split(both, [new])
                 return ltm_loss(
                     q, q_teacher, q_pseudo=q_pseudo, q_previous=q_previous, alpha=c.alpha
                 )

@@ -100,11 +100,12 @@ class Job:
         pool = anchor = None
         if self.node.penalty and "previous_fisher" in parents:
             anchor = self._anchor(self.node.penalty.strength)
+        stage = Consolidate(c, self._env(self.node.task))
         if "previous_generator" in parents:
             pool = self._draw("pseudo-states", labeller=ltm)
             if c.equal_shares:
-                c = replace(c, alpha=1 / len(self.node.tasks))
-        stage = Consolidate(c, self._env(self.node.task))
+                games = len(self.node.tasks)
+                stage = Consolidate(replace(c, alpha=1 / games), stage.env, games)
         rules = self._learner_rules(c)._replace(merit=lowest_loss, score_at_start=True)
         inputs = ConsolidateInputs(ltm, teacher, statistics, pool, anchor)
         return train(self._driver("ltm", stage, inputs), rules, self.checkpoints)
