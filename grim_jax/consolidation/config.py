@@ -21,7 +21,7 @@ class LTMConfig(LearnerConfig):
     pool_size: int = setting(250_000, "Pseudo-states, drawn and labelled once per task.")
     epsilon: float = setting(0.1, "The chance of a random action in training.", low=0, high=1)
     equal_shares: bool = setting(
-        False, "Whether alpha is 1 / games seen instead, so that every game weighs the same."
+        False, "Whether the new game gets 1 / games seen of the loss and the batch, not alpha."
     )
 
 

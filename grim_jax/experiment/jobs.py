@@ -202,7 +202,14 @@ class Job:
         return [Result(Record(scores=mine), of_seed(policy.params, i)) for i, mine in scores]
 
     def _score(self, policy: Policy | None, step: int) -> Scores:
-        return score(self.node.config, self.node.tasks, self.seeds, policy, step)
+        config, tasks = self.node.config, self.node.tasks
+        if step or self.node.kind != "ltm" or "previous_ltm" not in self.node.parents:
+            return score(config, tasks, self.seeds, policy, step)
+        # The previous stage ended by playing these weights in the earlier games' same episodes.
+        key, earlier = self.node.parents["previous_ltm"].key, len(tasks) - 1
+        ends = [self.store.record(key, seed).scores[-earlier:] for seed in self.seeds]
+        new = score(config, tasks[-1:], self.seeds, policy, 0)
+        return [[s._replace(step=0) for s in a] + b for a, b in zip(ends, new, strict=True)]
 
     def _collect(self, activity: str, teacher: Policy, count: int) -> Collected:
         stage = Collection(self._env(self.node.task), count)

@@ -23,7 +23,7 @@ CHUNK = 100
 FITTING_STATES = 4000
 """States that give the codebook."""
 CELL_CODES = 96
-"""MinAtar's tiles are single cells. This many codes name every cell of its five games."""
+"""MinAtar's tiles are single cells. Its five games show about 50 kinds between them."""
 BACKGROUND_WEIGHT = 0.15
 """How likely a background tile is to be trained on, beside any other."""
 

@@ -26,8 +26,9 @@ def inputs(pool, seeds=1):
     return stack([ConsolidateInputs(LTM, TEACHER, (np.float32(1), np.float32(0.5)), pool)] * seeds)
 
 
-def consolidated(config, pool):
-    return of_seed(drive(Consolidate(config, ENV), inputs=inputs(pool)).finish().learner.policy, 0)
+def consolidated(config, pool, shares=2):
+    stage = Consolidate(config, ENV, shares)
+    return of_seed(drive(stage, inputs=inputs(pool)).finish().learner.policy, 0)
 
 
 def test_the_ltm_learns_normalised_targets_and_keeps_the_pseudo_states_labels():
@@ -37,11 +38,12 @@ def test_the_ltm_learns_normalised_targets_and_keeps_the_pseudo_states_labels():
     np.testing.assert_allclose(ltm(pseudo[0]), label[0], atol=0.02)
 
 
-def test_alpha_weighs_the_teacher_against_rehearsal():
+@pytest.mark.parametrize("shares", [2, 5])
+def test_alpha_weighs_the_teacher_against_rehearsal_however_the_batch_is_split(shares):
     # Rehearsal wants 0 where the teacher wants t. State 0 is a share p of what the LTM meets,
     # so the best value is alpha p t / (alpha p + 1 - alpha). Over the 4 equally likely ways
     # that a game opens, random play shows state 0 in 22 of 29 observations.
-    ltm = consolidated(CONFIG, Pool(STATES[None, :1], np.zeros((1, 1, 2), np.float32)))
+    ltm = consolidated(CONFIG, Pool(STATES[None, :1], np.zeros((1, 1, 2), np.float32)), shares)
     ratio = ltm(STATES)[0] / ((TEACHER(STATES)[0] - 1) / 0.5)
     weight = 0.75 * 22 / 29
     assert ratio.tolist() == pytest.approx([weight / (weight + 0.25)] * 2, abs=0.02)

@@ -12,6 +12,8 @@ from grim_jax.experiment import jobs
 from grim_jax.experiment.config_files import to_toml
 from grim_jax.experiment.methods import MethodTable
 from grim_jax.experiment.plan import plan
+from grim_jax.experiment.scoring import score
+from grim_jax.experiment.training import stack
 from tests.toys import A, B, C, refused, run, same_bits, stored, toy_config
 
 pytestmark = pytest.mark.usefixtures("toy_games")
@@ -51,6 +53,10 @@ def test_grim_plus_keeps_earlier_games_in_a_fixed_size(tmp_path, no_page, toy_ga
     assert shares.tolist() == pytest.approx([0.5, 0.5, 0], abs=0.2)
     entry = json.loads((tmp_path / "manifest.json").read_text())["methods"]["grim-plus"]
     assert entry["stored_bytes"] and not entry["stores_states"]
+    opening = done.scores.query("seed == 0 and stage == 'ltm' and step == 0 and train_task == @C")
+    config, policy = toy_config(), stack([done.policy("grim-plus", 0, B)])
+    [played] = score(config, [A, B, C], [0], policy, 0)
+    assert opening["mean_return"].tolist() == [s.mean_return for s in played]
 
 
 def test_grim_plus_is_parts_that_other_methods_can_take():
