@@ -49,7 +49,9 @@ def curves(scores: pd.DataFrame) -> Figure:
     for task in tasks:
         if lengths[task]:
             middle, place = starts[task] + lengths[task] / 2, axes[0].get_xaxis_transform()
-            axes[0].text(middle, 1.04, f"learning {game_title(task)}", ha="center", transform=place)
+            gap, size = (" ", 10) if len(tasks) < 4 else ("\n", min(10, 42 / len(tasks)))
+            title = f"learning{gap}{game_title(task)}"
+            axes[0].text(middle, 1.04, title, ha="center", size=size, transform=place)
     axes[-1].set_xlabel("LTM steps")
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside right center", frameon=False)
     return figure
