@@ -100,13 +100,16 @@ class Job:
         pool = anchor = None
         if self.node.penalty and "previous_fisher" in parents:
             anchor = self._anchor(self.node.penalty.strength)
-        stage = Consolidate(c, self._env(self.node.task))
+        shares = 2
         if "previous_generator" in parents:
             pool = self._draw("pseudo-states", labeller=ltm)
             if c.equal_shares:
-                games = len(self.node.tasks)
-                stage = Consolidate(replace(c, alpha=1 / games), stage.env, games)
-        rules = self._learner_rules(c)._replace(merit=lowest_loss, score_at_start=True)
+                shares = len(self.node.tasks)
+                c = replace(c, alpha=1 / shares)
+        stage = Consolidate(c, self._env(self.node.task), shares)
+        rules = self._learner_rules(c)._replace(
+            merit=lowest_loss, score=self._score_ltm, score_at_start=True
+        )
         inputs = ConsolidateInputs(ltm, teacher, statistics, pool, anchor)
         return train(self._driver("ltm", stage, inputs), rules, self.checkpoints)
 
@@ -202,9 +205,13 @@ class Job:
         return [Result(Record(scores=mine), of_seed(policy.params, i)) for i, mine in scores]
 
     def _score(self, policy: Policy | None, step: int) -> Scores:
+        return score(self.node.config, self.node.tasks, self.seeds, policy, step)
+
+    def _score_ltm(self, params: Params, step: int) -> Scores:
         config, tasks = self.node.config, self.node.tasks
-        if step or self.node.kind != "ltm" or "previous_ltm" not in self.node.parents:
-            return score(config, tasks, self.seeds, policy, step)
+        policy = Policy(params, config.ltm.network, config.spec)
+        if step or "previous_ltm" not in self.node.parents:
+            return self._score(policy, step)
         # The previous stage ended by playing these weights in the earlier games' same episodes.
         key, earlier = self.node.parents["previous_ltm"].key, len(tasks) - 1
         ends = [self.store.record(key, seed).scores[-earlier:] for seed in self.seeds]

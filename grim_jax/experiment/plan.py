@@ -123,7 +123,7 @@ def _only(memory: Mapping[str, Node], *roles: str) -> dict[str, Node]:
 
 
 def pool_size(node: Node) -> int:
-    """The states that a stage draws from the previous generator: no more than it can use."""
+    """The states that a stage draws from the previous generator: at most a batch per update."""
     if "previous_generator" not in node.parents:
         return 0
     ltm, generator = node.config.ltm, node.config.generator
