@@ -14,7 +14,6 @@ from jax.typing import ArrayLike
 from grim_jax import settings
 from grim_jax.errors import InputError
 from grim_jax.networks.config import NetworkConfig
-from grim_jax.networks.q_network import QNetwork
 from grim_jax.spec import MINATAR, SPECS, Spec
 from grim_jax.stage import Params
 
@@ -62,7 +61,7 @@ class Policy(struct.PyTreeNode):
                 f"this {self.spec.family} policy takes a batch of shape "
                 f"(n, {', '.join(map(str, shape))}), not {jnp.shape(observations)}"
             )
-        return QNetwork(self.network, self.spec).apply({"params": params}, x)  # type: ignore[return-value]
+        return self.network.apply(params, x, self.spec)
 
 
 @jax.jit
@@ -94,7 +93,7 @@ def resized(policy: Policy, spec: Spec) -> Policy:
 
 
 def _fresh_params(network: NetworkConfig, spec: Spec, key: Array) -> Params:
-    return QNetwork(network, spec).init(key, jnp.zeros((1, *spec.shape), spec.dtype))["params"]
+    return network.init(key, spec)
 
 
 def load_policy(path: str | os.PathLike[str]) -> Policy:

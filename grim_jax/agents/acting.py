@@ -34,12 +34,19 @@ def start(env: Env, key: Array, n: int) -> Actor:
     return Actor(*env.reset(key, n), score=jnp.zeros(n))
 
 
-def act(env: Env, actor: Actor, q: Array, epsilon: ArrayLike, key: Array) -> tuple[Actor, Array]:
-    """Take one step in each game, given its Q-values. Also returns the actions taken."""
+def act(
+    env: Env, actor: Actor, q: Array, epsilon: ArrayLike, key: Array, among: tuple[int, ...] = ()
+) -> tuple[Actor, Array]:
+    """Take one step in each game, given its Q-values. Also returns the actions taken.
+
+    Args:
+        among: The actions to explore with. By default, all.
+    """
     explore_key, action_key, env_key = jax.random.split(key, 3)
     n, actions = q.shape
     explore = jax.random.uniform(explore_key, (n,)) < epsilon
-    action = jnp.where(explore, jax.random.randint(action_key, (n,), 0, actions), q.argmax(-1))
+    drawn = jax.random.randint(action_key, (n,), 0, len(among) or actions)
+    action = jnp.where(explore, jnp.array(among)[drawn] if among else drawn, q.argmax(-1))
     env_state, timestep = env.step(actor.env_state, env_key, action)
     score = jnp.where(timestep.first, 0, actor.score) + timestep.reward
     return Actor(env_state, timestep, score), action

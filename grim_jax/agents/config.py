@@ -18,7 +18,7 @@ class LearnerConfig:
     batch_size: int = setting(32, "States per update.")
     replay_size: int = setting(200_000, "Steps that the replay holds. PQN has none.")
     update_period: int = setting(4, "Steps per update. PQN does not use it.")
-    optimiser: Literal["rmsprop", "adam", "radam"] = setting("rmsprop", "The optimiser.")
+    optimiser: Literal["rmsprop", "adam", "radam", "soap"] = setting("rmsprop", "The optimiser.")
     learning_rate: float = setting(2.5e-4, "The learning rate at the start.")
     schedule: Literal["constant", "linear", "cosine"] = setting(
         "constant", "How the learning rate falls to 0 over the stage, if it does."
@@ -46,6 +46,9 @@ class TeacherConfig(LearnerConfig):
     rollout: int = setting(32, "PQN: steps of each env between rounds of updates.")
     epochs: int = setting(2, "PQN: passes over each rollout.")
     trace: float = setting(0.65, "PQN: the lambda of Q(lambda).", low=0, high=1)
+    dueling: bool = setting(
+        False, "Whether to learn a state's value, and an advantage for each distinct action alone."
+    )
 
 
 @dataclass(frozen=True)

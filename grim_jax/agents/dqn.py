@@ -13,6 +13,7 @@ from grim_jax.agents.learner import Learner, descend, start_learner, updates_due
 from grim_jax.agents.replay import Replay
 from grim_jax.envs.base import Env
 from grim_jax.losses import dqn_loss
+from grim_jax.networks.base import Network
 from grim_jax.policy import Policy, fresh_policy
 from grim_jax.stage import Mean, Metrics, Params
 
@@ -31,6 +32,9 @@ class DQN:
 
     config: TeacherConfig
     env: Env
+    network: Network
+    actions: tuple[int, ...] = ()
+    """Those that it explores with. By default, all."""
 
     @property
     def steps(self) -> int:
@@ -43,7 +47,7 @@ class DQN:
     def init(self, key: Array, inputs: None) -> DQNState:
         c, spec = self.config, self.env.spec
         network_key, env_key = jax.random.split(key)
-        policy = fresh_policy(c.network, spec, network_key)
+        policy = fresh_policy(self.network, spec, network_key)
         actor = start(self.env, env_key, c.envs)
         nothing = outcome(c, jnp.zeros(c.envs, jnp.int32), actor.timestep)
         replay = Replay.empty(spec, min(c.replay_size, c.steps), actor.timestep, nothing)
@@ -56,7 +60,8 @@ class DQN:
         c = self.config
         act_key, update_key = jax.random.split(key)
         q = state.learner.policy(state.actor.observation)
-        actor, action = act(self.env, state.actor, q, exploration(c, iteration * c.envs), act_key)
+        epsilon = exploration(c, iteration * c.envs)
+        actor, action = act(self.env, state.actor, q, epsilon, act_key, self.actions)
         now = iteration + 1
         replay = state.replay.write(now, actor.timestep, outcome(c, action, actor.timestep))
 

@@ -9,6 +9,7 @@ import optax
 from jax import Array
 
 from grim_jax.agents.config import LearnerConfig
+from grim_jax.agents.soap import scale_by_soap
 from grim_jax.policy import Policy
 from grim_jax.stage import Params
 
@@ -64,5 +65,6 @@ def _optimiser(config: LearnerConfig) -> optax.GradientTransformation:
         ),
         "adam": optax.scale_by_adam(),
         "radam": optax.scale_by_radam(),
+        "soap": scale_by_soap(),
     }
     return scale[config.optimiser]

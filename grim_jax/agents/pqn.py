@@ -12,6 +12,7 @@ from grim_jax.agents.config import TeacherConfig
 from grim_jax.agents.learner import Learner, descend, start_learner
 from grim_jax.envs.base import Env
 from grim_jax.losses import lambda_returns, regression_loss
+from grim_jax.networks.base import Network
 from grim_jax.policy import fresh_policy
 from grim_jax.stage import Mean, Metrics, Params
 
@@ -27,6 +28,9 @@ class PQN:
 
     config: TeacherConfig
     env: Env
+    network: Network
+    actions: tuple[int, ...] = ()
+    """Those that it explores with. By default, all."""
 
     @property
     def steps(self) -> int:
@@ -39,7 +43,7 @@ class PQN:
     def init(self, key: Array, inputs: None) -> PQNState:
         c = self.config
         network_key, env_key = jax.random.split(key)
-        policy = fresh_policy(c.network, self.env.spec, network_key)
+        policy = fresh_policy(self.network, self.env.spec, network_key)
         return PQNState(start_learner(c, policy), start(self.env, env_key, c.envs))
 
     def step(
@@ -51,7 +55,7 @@ class PQN:
         def play(actor: Actor, key: Array) -> tuple[Actor, tuple[Array, Array, Outcome, Mean]]:
             seen = actor.observation
             q = policy(seen)
-            actor, action = act(self.env, actor, q, exploration(c, steps), key)
+            actor, action = act(self.env, actor, q, exploration(c, steps), key, self.actions)
             taken = outcome(c, action, actor.timestep)
             return actor, (seen, q.max(axis=-1), taken, actor.finished_scores)
 

@@ -11,6 +11,7 @@ from jax import Array
 from jax.experimental import io_callback
 
 from grim_jax.envs.base import TimeStep, opening
+from grim_jax.envs.cartridges import cartridge
 from grim_jax.envs.config import EnvConfig
 from grim_jax.envs.emulators import Output, open_pool, step_pool
 from grim_jax.spec import ATARI, Spec
@@ -33,6 +34,10 @@ class AtariEnv:
     game: str
     config: EnvConfig
     spec: Spec = ATARI
+
+    @property
+    def distinct_actions(self) -> tuple[int, ...]:
+        return cartridge(self.game).distinct_actions
 
     def reset(self, key: Array, n: int) -> tuple[AtariState, TimeStep]:
         seeds = jax.random.randint(key, (n,), 0, 2**31 - 1)

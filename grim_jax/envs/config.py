@@ -25,6 +25,11 @@ class EnvConfig:
     time_limit: int = setting(
         27_000, "Steps after which a game in training is cut short.", high=100_000_000
     )
+    fire: Literal["auto", "after-noops", "before-noops", "never"] = setting(
+        "auto",
+        "When FIRE is pressed to start an Atari game. before-noops needs the ale back end. "
+        "auto takes the run folder's rule, and in a new folder after-noops.",
+    )
 
     def resolved(self) -> "EnvConfig":
         """This config with the emulator that will be used in place of "auto"."""

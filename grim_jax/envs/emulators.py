@@ -91,6 +91,7 @@ def _start_envpool(
         stack_num=1,
         full_action_space=True,
         noop_max=config.noop_max,
+        use_fire_reset=config.fire != "never",
         repeat_action_probability=config.sticky_actions,
         max_episode_steps=config.time_limit,
     )
@@ -109,6 +110,7 @@ def _start_ale(game: str, config: EnvConfig, seeds: np.ndarray, threads: int) ->
         stack_num=1,
         full_action_space=True,
         noop_max=config.noop_max,
+        use_fire_reset=config.fire != "never",
         repeat_action_probability=config.sticky_actions,
         max_num_frames_per_episode=4 * config.time_limit,
         reward_clipping=False,

@@ -38,6 +38,7 @@ from grim_jax.generators.limited import LimitedStates
 from grim_jax.generators.stages import Draw, DrawInputs, Imagine, ImagineInputs, Pool
 from grim_jax.generators.tiles import Tiles
 from grim_jax.losses import target_statistics
+from grim_jax.networks.heads import Dueling
 from grim_jax.policy import Policy, fresh_policy, resized
 from grim_jax.stage import Params, Stage
 
@@ -76,8 +77,13 @@ class Job:
         if self.node.given:
             weights = stack(map(self.node.given.weights, self.seeds))
             return self._adopt(Policy(weights, c.network, self.node.config.spec))
-        stage = (DQN if c.algorithm == "dqn" else PQN)(c, unpadded(self._env(self.node.task)))
+        env = unpadded(self._env(self.node.task))
+        actions = env.distinct_actions if c.dueling else ()
+        network = Dueling(c.network, actions) if c.dueling else c.network
+        stage = (DQN if c.algorithm == "dqn" else PQN)(c, env, network, actions)
         rules = self._learner_rules(c)._replace(merit=highest_return)
+        if c.dueling:
+            rules = rules._replace(weights=lambda s: network.folded(s.learner.policy.params, env.spec))
         return train(self._driver(self.node.kind, stage, None), rules, self.checkpoints)
 
     def _consolidate(self) -> list[Result]:

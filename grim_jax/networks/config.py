@@ -1,11 +1,17 @@
 """The settings of a Q-network."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from grim_jax.errors import InputError
 from grim_jax.settings import setting
 from grim_jax.spec import Spec
+
+if TYPE_CHECKING:
+    from jax import Array
+
+    from grim_jax.stage import Params
 
 
 @dataclass(frozen=True)
@@ -28,6 +34,18 @@ class NetworkConfig:
     bias_spread: float = setting(2.0, "The standard deviation of spaced biases.", low=0)
     elephant_a: float = setting(0.1, "The half-width that each Elephant unit starts with.")
     elephant_d: float = setting(4.0, "The steepness of the Elephant's sides.", low=1, high=64)
+
+    def init(self, key: "Array", spec: Spec) -> "Params":
+        from grim_jax.networks.q_network import QNetwork  # Reading settings must not import JAX.
+
+        return QNetwork(self, spec).fresh(key)
+
+    def apply(
+        self, params: "Params", observations: "Array", spec: Spec
+    ) -> tuple["Array", Sequence["Array"]]:
+        from grim_jax.networks.q_network import QNetwork
+
+        return QNetwork(self, spec).apply({"params": params}, observations)  # type: ignore[return-value]
 
     def convolutions(self, spec: Spec) -> list[tuple[int, int, int]]:
         """Each one's channels, kernel and stride. Observations that are not images get none."""

@@ -3,12 +3,14 @@
 import math
 
 import flax.linen as nn
+import jax.numpy as jnp
 from jax import Array
 
 from grim_jax.networks.activations import CLASSICAL, ElephantLayer, spaced_dense
 from grim_jax.networks.config import NetworkConfig
 from grim_jax.networks.convolution import Conv, dense_product
 from grim_jax.spec import Spec
+from grim_jax.stage import Params
 
 
 class QNetwork(nn.Module):
@@ -33,6 +35,10 @@ class QNetwork(nn.Module):
             x = self._dense(x, width, i)
             layers.append(x)
         return nn.Dense(self.spec.actions, name="head")(x), layers
+
+    @nn.nowrap
+    def fresh(self, key: Array) -> Params:
+        return self.init(key, jnp.zeros((1, *self.spec.shape), self.spec.dtype))["params"]
 
     def _dense(self, x: Array, width: int, i: int) -> Array:
         c, name = self.config, f"dense_{i}"
