@@ -10,26 +10,26 @@ if TYPE_CHECKING:
     from grim_jax import analysis, losses
     from grim_jax.analysis import ntk, sparsity
     from grim_jax.api import Run, load, run
+    from grim_jax.config.files import preset
     from grim_jax.errors import InputError
-    from grim_jax.experiment.config_files import preset
-    from grim_jax.experiment.methods import Method
-    from grim_jax.experiment.states import collect_states
+    from grim_jax.execution.states import collect_states
     from grim_jax.generators.base import Context
     from grim_jax.generators.gan import GAN
     from grim_jax.networks.activations import ElephantLayer, elephant
+    from grim_jax.pipeline.methods import Method
     from grim_jax.policy import Policy, load_policy
 
 _HOMES = {
     "GAN": "generators.gan",
     "Context": "generators.base",
     "InputError": "errors",
-    "Method": "experiment.methods",
+    "Method": "pipeline.methods",
     "Policy": "policy",
     "Run": "api",
-    "collect_states": "experiment.states",
+    "collect_states": "execution.states",
     "load": "api",
     "load_policy": "policy",
-    "preset": "experiment.config_files",
+    "preset": "config.files",
     "run": "api",
     "ElephantLayer": "networks.activations",
     "elephant": "networks.activations",

@@ -10,13 +10,12 @@ import jax
 import pandas as pd
 from jax import Array
 
+from grim_jax.config.schema import Config, method_key
 from grim_jax.envs.tasks import task_name
 from grim_jax.errors import InputError
-from grim_jax.experiment.config import Config, method_key
-from grim_jax.experiment.folder import Folder
-from grim_jax.experiment.methods import Method, MethodTable
-from grim_jax.experiment.runner import execute
+from grim_jax.execution.runner import execute
 from grim_jax.generators.limited import LimitedStates
+from grim_jax.pipeline.methods import Method, MethodTable
 from grim_jax.policy import Policy
 from grim_jax.report import tables
 from grim_jax.report.page import write_page
@@ -24,6 +23,7 @@ from grim_jax.report.study import Study, study
 from grim_jax.report.terminal import Terminal
 from grim_jax.spec import Spec
 from grim_jax.stage import Params
+from grim_jax.storage.folder import Folder
 
 
 @dataclass(frozen=True)

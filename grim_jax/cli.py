@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any, Literal, NoReturn, get_args, get_origin
 
 from grim_jax import settings
+from grim_jax.config.files import preset, preset_names, to_toml
+from grim_jax.config.schema import Config
 from grim_jax.errors import InputError, RunError, unknown
-from grim_jax.experiment.config import Config
-from grim_jax.experiment.config_files import preset, preset_names, to_toml
 
 _SETTINGS = {setting.name: setting.field for setting in settings.walk(Config())}
 _PROTOCOL = [f"env.{name}" for name in ("backend", "sticky_actions", "noop_max")]

@@ -9,22 +9,22 @@ from pathlib import Path
 from typing import Any
 
 from grim_jax import api
+from grim_jax.config.schema import Config
+from grim_jax.engine.compiling import keep_freed_memory
+from grim_jax.engine.devices import layout, split_cpu
 from grim_jax.errors import InputError, RunError
-from grim_jax.experiment import slurm
-from grim_jax.experiment.checkpoints import unfinished
-from grim_jax.experiment.compiling import keep_freed_memory
-from grim_jax.experiment.config import Config
-from grim_jax.experiment.devices import layout, split_cpu
-from grim_jax.experiment.folder import Folder
-from grim_jax.experiment.footprint import require_memory
-from grim_jax.experiment.locks import locked
-from grim_jax.experiment.methods import Method
-from grim_jax.experiment.runner import Prepared, prepare, train_batch
-from grim_jax.experiment.schedule import Batch, missing
-from grim_jax.experiment.user_code import import_method
+from grim_jax.execution import slurm
+from grim_jax.execution.runner import Prepared, prepare, train_batch
+from grim_jax.execution.schedule import Batch, missing
+from grim_jax.pipeline.footprint import require_memory
+from grim_jax.pipeline.methods import Method
+from grim_jax.pipeline.user_code import import_method
 from grim_jax.report import tables
 from grim_jax.report.study import study
 from grim_jax.report.terminal import Terminal
+from grim_jax.storage.checkpoints import unfinished
+from grim_jax.storage.folder import Folder
+from grim_jax.storage.locks import locked
 
 SLACK_SECONDS = 120
 """Slurm's warning may come a minute early, and a job takes a while to start."""

@@ -7,23 +7,23 @@ from pathlib import Path
 from typing import Any
 
 from grim_jax import api, cluster, settings
+from grim_jax.config.files import preset
+from grim_jax.config.schema import Config
+from grim_jax.engine.compiling import keep_freed_memory
+from grim_jax.engine.devices import split_cpu
 from grim_jax.errors import InputError
-from grim_jax.experiment.compiling import keep_freed_memory
-from grim_jax.experiment.config import Config
-from grim_jax.experiment.config_files import preset
-from grim_jax.experiment.devices import split_cpu
-from grim_jax.experiment.folder import Folder, replace_file
-from grim_jax.experiment.kernels import measure_kernels
-from grim_jax.experiment.methods import Method
-from grim_jax.experiment.rescoring import rescore
-from grim_jax.experiment.sweep import sweep_config
-from grim_jax.experiment.user_code import import_method
+from grim_jax.execution.kernels import measure_kernels
+from grim_jax.execution.rescoring import rescore
+from grim_jax.execution.sweep import sweep_config
+from grim_jax.pipeline.methods import Method
+from grim_jax.pipeline.user_code import import_method
 from grim_jax.policy import load_policy
 from grim_jax.report import overviews, tables
 from grim_jax.report.status import stage_lines
 from grim_jax.report.study import study
 from grim_jax.report.terminal import print_summary
 from grim_jax.report.video import write_policy_video, write_videos
+from grim_jax.storage.folder import Folder, replace_file
 
 _MARKER = ".grim-jax-report"
 """Marks a folder that `report --out` made, and so may write to again."""

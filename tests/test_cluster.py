@@ -18,9 +18,10 @@ from submitit.core import submission, utils
 from grim_jax import cluster
 from grim_jax.agents.pqn import PQN
 from grim_jax.cli import main
-from grim_jax.experiment import driver, slurm
-from grim_jax.experiment.config_files import to_toml
-from grim_jax.experiment.slurm_config import SlurmConfig
+from grim_jax.config.files import to_toml
+from grim_jax.config.slurm import SlurmConfig
+from grim_jax.engine import driver
+from grim_jax.execution import slurm
 from tests import toys
 from tests.toys import refused, run, toy_config, use_games
 

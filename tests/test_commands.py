@@ -7,7 +7,7 @@ from tensorboardX.proto.event_pb2 import Event
 
 import grim_jax
 from grim_jax.cli import main
-from grim_jax.experiment.config_files import to_toml
+from grim_jax.config.files import to_toml
 from grim_jax.report.page import write_page
 from tests.toys import A, B, refused, run, same_bits, stored, toy_config
 

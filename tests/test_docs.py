@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 import grim_jax
-from grim_jax.experiment.methods import MethodTable
-from grim_jax.experiment.plan import plan
+from grim_jax.pipeline.methods import MethodTable
+from grim_jax.pipeline.plan import plan
 from tests.toys import toy_config
 
 ROOT = Path(__file__).parents[1]

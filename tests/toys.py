@@ -8,10 +8,11 @@ import numpy as np
 
 import grim_jax
 from grim_jax.cli import main
+from grim_jax.engine import scoring
+from grim_jax.engine.driver import Driver, stage_keys
 from grim_jax.envs.compiled import CompiledEnv
-from grim_jax.experiment import jobs, scoring
-from grim_jax.experiment.driver import Driver, stage_keys
 from grim_jax.networks.config import NetworkConfig
+from grim_jax.pipeline import jobs
 from grim_jax.report import video
 from grim_jax.spec import MINATAR, Spec
 

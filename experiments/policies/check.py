@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 
 import grim_jax
-from grim_jax.experiment.compiling import keep_freed_memory
-from grim_jax.experiment.scoring import score
-from grim_jax.experiment.training import stack
+from grim_jax.engine.compiling import keep_freed_memory
+from grim_jax.engine.scoring import score
+from grim_jax.engine.training import stack
 
 HERE = Path(__file__).parent
 GAMES = {"teacher-pong": ["pong"], "teacher-boxing": ["boxing"]}

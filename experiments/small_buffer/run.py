@@ -14,10 +14,10 @@ from jax import Array
 
 import grim_jax
 from grim_jax.agents.dqn import DQN
+from grim_jax.engine.compiling import keep_freed_memory
+from grim_jax.engine.driver import Driver, stage_keys
 from grim_jax.envs.classic import PHYSICS, ClassicControl
 from grim_jax.envs.compiled import CompiledEnv
-from grim_jax.experiment.compiling import keep_freed_memory
-from grim_jax.experiment.driver import Driver, stage_keys
 from grim_jax.spec import CLASSIC
 
 HERE = Path(__file__).parent

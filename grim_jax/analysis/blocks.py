@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.tree_util import Partial
 
-from grim_jax import memory
+from grim_jax import capacity
 from grim_jax.errors import InputError
 from grim_jax.stage import Params
 
@@ -53,7 +53,7 @@ def gram(
     # The result exists twice while its blocks are put in order.
     size = 2 * width * n1 * n2 * (1 if cosine else k * k)
     size += (min(block, n1) + min(block, n2)) * per_input
-    memory.require(
+    capacity.require(
         size, f"a kernel of shape {shape}", "Use fewer inputs, outputs or a smaller block."
     )
     return _gram(Partial(f), params, x1, x2, block, cosine).reshape(shape)

@@ -5,10 +5,10 @@ from collections import Counter
 
 import pandas as pd
 
-from grim_jax.experiment.config import Config
-from grim_jax.experiment.folder import Folder
+from grim_jax.config.schema import Config
 from grim_jax.report import statistics, tables
 from grim_jax.report.study import Study
+from grim_jax.storage.folder import Folder
 
 
 def protocol(config: Config) -> str:

@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from grim_jax.experiment.folder import replace_file
-from grim_jax.experiment.kernels import read_kernels
+from grim_jax.execution.kernels import read_kernels
 from grim_jax.report import comparisons, figures, overviews, statistics, tables
 from grim_jax.report.study import Study
+from grim_jax.storage.folder import replace_file
 
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; max-width: 66rem; margin: 2rem auto; padding: 0 1rem;

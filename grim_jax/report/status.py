@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Mapping
 from types import SimpleNamespace
 
-from grim_jax.experiment import slurm
-from grim_jax.experiment.checkpoints import unfinished
-from grim_jax.experiment.folder import Folder
-from grim_jax.experiment.locks import is_locked
-from grim_jax.experiment.schedule import labelled
+from grim_jax.execution import slurm
+from grim_jax.execution.schedule import labelled
+from grim_jax.storage.checkpoints import unfinished
+from grim_jax.storage.folder import Folder
+from grim_jax.storage.locks import is_locked
 
 LAST_LINES = 8
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from grim_jax.errors import InputError
-from grim_jax.experiment.folder import Finished, Folder
+from grim_jax.storage.folder import Finished, Folder
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ from typing import Any
 
 import pandas as pd
 
-from grim_jax.experiment.folder import Finished, Folder, replace_file
-from grim_jax.experiment.store import Score
 from grim_jax.report.statistics import by_seed
 from grim_jax.report.study import Study
+from grim_jax.storage.folder import Finished, Folder, replace_file
+from grim_jax.storage.store import Score
 
 SCORES = [
     "method",

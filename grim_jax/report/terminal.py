@@ -11,11 +11,11 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 from rich.table import Table
 
-from grim_jax.experiment.config import Config
-from grim_jax.experiment.driver import OnProgress, Totals
-from grim_jax.experiment.store import Record
+from grim_jax.config.schema import Config
+from grim_jax.engine.driver import OnProgress, Totals
 from grim_jax.report import overviews, tables
 from grim_jax.report.study import Study
+from grim_jax.storage.store import Record
 
 LOG_SECONDS = 60
 """Where no bar can be drawn, a line of progress is printed this often."""

@@ -9,16 +9,16 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from grim_jax.agents.evaluation import Evaluation
+from grim_jax.config.files import base_preset
+from grim_jax.config.schema import Config
+from grim_jax.engine.driver import Driver, stage_keys
+from grim_jax.engine.training import stack
 from grim_jax.envs.emulators import closing_pools
 from grim_jax.envs.make import make_env
 from grim_jax.errors import InputError
-from grim_jax.experiment.config import Config
-from grim_jax.experiment.config_files import base_preset
-from grim_jax.experiment.driver import Driver, stage_keys
-from grim_jax.experiment.folder import Folder, replace_file
-from grim_jax.experiment.training import stack
 from grim_jax.policy import Policy
 from grim_jax.report.figures import game_title, picture
+from grim_jax.storage.folder import Folder, replace_file
 
 MAX_STEPS = 2000
 SIDE, CAPTION, GAP, MILLISECONDS = 252, 44, 8, 80

@@ -1,9 +1,9 @@
 import numpy as np
 
 from grim_jax.agents.config import EvalConfig
+from grim_jax.engine.driver import stage_keys
+from grim_jax.engine.scoring import play_episodes
 from grim_jax.envs.compiled import CompiledEnv
-from grim_jax.experiment.driver import stage_keys
-from grim_jax.experiment.scoring import play_episodes
 from tests.toys import ShortOrLong
 
 ENV = CompiledEnv(ShortOrLong(), time_limit=10_000)

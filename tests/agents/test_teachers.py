@@ -12,10 +12,10 @@ from grim_jax.agents.config import TeacherConfig
 from grim_jax.agents.dqn import DQN
 from grim_jax.agents.learner import descend, start_learner, updates_due
 from grim_jax.agents.pqn import PQN
+from grim_jax.engine.training import of_seed
 from grim_jax.envs.compiled import CompiledEnv
 from grim_jax.envs.config import EnvConfig
 from grim_jax.envs.make import make_env, unpadded
-from grim_jax.experiment.training import of_seed
 from grim_jax.policy import Policy, resized
 from tests.toys import TINY, TWO_STATES, StayOrLeave, drive, same_bits
 

@@ -7,8 +7,8 @@ import pytest
 
 from grim_jax.consolidation.config import LTMConfig
 from grim_jax.consolidation.ltm import Consolidate, ConsolidateInputs
+from grim_jax.engine.training import of_seed, stack
 from grim_jax.envs.compiled import CompiledEnv
-from grim_jax.experiment.training import of_seed, stack
 from grim_jax.generators.stages import Draw, DrawInputs, Pool
 from grim_jax.policy import fresh_policy
 from tests.toys import TINY, TWO_STATES, StayOrLeave, drive

@@ -8,15 +8,15 @@ import pytest
 
 from grim_jax import GAN, Context, InputError
 from grim_jax.agents.collection import Collection
+from grim_jax.engine.training import of_seed, stack
 from grim_jax.envs.compiled import CompiledEnv
-from grim_jax.experiment.store import Record, Result, Store
-from grim_jax.experiment.training import of_seed, stack
 from grim_jax.generators.gan import REFERENCE_LATENTS
 from grim_jax.generators.stages import Imagine, ImagineInputs, Pool
 from grim_jax.networks.config import NetworkConfig
 from grim_jax.networks.gan import ConvGenerator
 from grim_jax.policy import fresh_policy
 from grim_jax.spec import ATARI, MINATAR, Spec
+from grim_jax.storage.store import Record, Result, Store
 from tests.toys import TINY, Signal, drive, same_bits
 
 KEY = jax.random.key(0)

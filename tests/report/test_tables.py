@@ -1,9 +1,9 @@
 import pytest
 
-from grim_jax.experiment.folder import Finished, Folder
-from grim_jax.experiment.store import Record, Result, Score
 from grim_jax.report import overviews, tables
 from grim_jax.report.study import study
+from grim_jax.storage.folder import Finished, Folder
+from grim_jax.storage.store import Record, Result, Score
 
 
 def stage(kind, task, means, seed=0, std=0.5, capped=0):

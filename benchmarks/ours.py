@@ -1,0 +1,58 @@
+"""One of our stages as a contestant. Usage: FAMILY KIND SEEDS STEPS [SETTING=VALUE ...]"""
+
+import sys
+import time
+
+import jax
+import numpy as np
+
+from benchmarks import limits, work
+from benchmarks.worker import serve
+from grim_jax.engine.compiling import keep_freed_memory
+from grim_jax.engine.devices import split_cpu
+from grim_jax.engine.driver import Driver
+from grim_jax.engine.scoring import score
+from grim_jax.policy import resized
+
+
+def main(family: str, kind: str, seeds: int, steps: int, changes: dict[str, str]) -> None:
+    keep_freed_memory()
+    split_cpu(seeds)
+    config, keys = work.CONFIGS[family].override(changes), work.keys_for(seeds)
+    stage, inputs = work.stage_and_inputs(config, kind, seeds)
+    start = time.perf_counter()
+    driver = Driver(stage, keys, inputs)
+    driver.advance(1)
+    first = time.perf_counter() - start
+    compiling = first - limits.seconds(lambda: driver.advance(2))
+    stride = config.eval.episodes if kind == "evaluation" else stage.stride
+    count = steps // stride
+
+    if family == "rejax":  # A whole training from fresh weights, then its score.
+
+        def train() -> None:
+            nonlocal driver
+            driver = Driver(stage, keys, inputs)
+            driver.finish()
+
+        def facts() -> dict[str, float]:
+            policy = jax.vmap(resized, (0, None))(driver.state.learner.policy, config.spec)
+            rows = score(config, config.tasks[:1], range(seeds), policy, 0)
+            scores = [row[0].mean_return for row in rows]
+            return {"score": np.mean(scores), "score_std": np.std(scores, ddof=1)}
+
+    else:
+        limit = limits.stage_limit(driver)
+
+        def train() -> None:
+            driver.advance(driver.iteration + count)
+
+        def facts() -> dict[str, float]:
+            return {"limit": limit(), "gflops": limits.product_rate() / 1e9}
+
+    serve(train, count * stride * seeds, lambda: facts() | {"compile_seconds": compiling})
+
+
+if __name__ == "__main__":
+    family, kind, seeds, steps, *changes = sys.argv[1:]
+    main(family, kind, int(seeds), int(steps), dict(change.split("=") for change in changes))

@@ -1,0 +1,1 @@
+"""The settings of a whole run, their TOML files and the presets."""

@@ -1,0 +1,1 @@
+"""Run any `Stage` for a batch of seeds."""

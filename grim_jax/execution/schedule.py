@@ -1,0 +1,70 @@
+"""Which stages a folder lacks, and in what order they run."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from grim_jax.errors import InputError
+from grim_jax.pipeline.plan import Node
+from grim_jax.storage.checkpoints import unfinished
+from grim_jax.storage.store import Store
+
+Plans = Mapping[str, Sequence[Node]]
+"""Each method's stages."""
+
+_EARLY = ("random", "teacher")
+
+
+class Batch(NamedTuple):
+    """Seeds that go through a stage together."""
+
+    node: Node
+    label: str
+    seeds: list[int]
+
+
+def labelled(plans: Mapping[str, Sequence[Any]]) -> list[tuple[Any, str]]:
+    """Each distinct stage with its label: teachers first, then method by method."""
+    users: dict[str, tuple[Any, list[str]]] = {}
+    for name, nodes in plans.items():
+        for node in nodes:
+            users.setdefault(node.key, (node, []))[1].append(name)
+    stages = []
+    for node, names in sorted(users.values(), key=lambda use: use[0].kind not in _EARLY):
+        shown = names if len(names) < 6 else [*names[:3], f"and {len(names) - 3} more"]
+        owners = f" ({', '.join(shown)})" if len(names) < len(plans) else ""
+        stages.append((node, f"{node.kind} {node.task}{owners}"))
+    return stages
+
+
+def wanted(plans: Plans, until: str) -> list[tuple[Node, str]]:
+    """The stages up to `until`: its goals, their games' reference scores, and all beneath them."""
+    stages = labelled(plans)
+    kind = {"teachers": "teacher", "scratch": "scratch", "end": "ltm"}[until]
+    goals = [node for node, _ in stages if node.kind == kind]
+    if not goals:
+        raise InputError("the from-scratch test needs a method that rehearses, such as grim")
+    tasks = {task for node in goals for task in node.tasks}
+    keys = _beneath(goals) | {n.key for n, _ in stages if n.kind in _EARLY and n.task in tasks}
+    return [(node, label) for node, label in stages if node.key in keys]
+
+
+def missing(store: Store, stages: Iterable[tuple[Node, str]], seeds: Sequence[int]) -> list[Batch]:
+    """The batches that the store lacks. One that has a checkpoint goes on as it began."""
+    work = []
+    for node, label in stages:
+        rest = [seed for seed in seeds if not store.has(node.key, seed)]
+        for notes in unfinished(store.path(node.key)):
+            if set(notes["seeds"]) <= set(rest):
+                work.append(Batch(node, label, notes["seeds"]))
+                rest = [seed for seed in rest if seed not in notes["seeds"]]
+        work += [Batch(node, label, rest)] if rest else []
+    return work
+
+
+def _beneath(nodes: Iterable[Node]) -> set[str]:
+    keys, waiting = set(), list(nodes)
+    while waiting:
+        if (node := waiting.pop()).key not in keys:
+            keys.add(node.key)
+            waiting += node.parents.values()
+    return keys

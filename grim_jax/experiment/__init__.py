@@ -1,1 +1,0 @@
-"""The impure shell: configs, the stage plan, the driver and the run folder."""

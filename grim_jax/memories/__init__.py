@@ -1,0 +1,1 @@
+"""What crosses from one game to the next beside the LTM."""
