@@ -1,6 +1,7 @@
 """The least time that a stage could take: its arithmetic at the best rate, plus its games alone."""
 
 import math
+import os
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -14,8 +15,7 @@ from jax.extend.core import jaxprs_in_params
 from grim_jax.agents.config import EvalConfig
 from grim_jax.agents.evaluation import Evaluation
 from grim_jax.engine.driver import Driver, stage_keys
-from grim_jax.envs import emulators
-from grim_jax.envs.atari import AtariEnv
+from grim_jax.envs.host import HostEnv
 
 _square = jax.jit(lambda a: a @ a)
 
@@ -68,10 +68,11 @@ def stage_limit(driver: Driver) -> Callable[[], float]:
 
 def _games_alone(env: Any, envs: int, seeds: int) -> Callable[[], Any]:
     """A function that takes 100 random steps in each game."""
-    if isinstance(env, AtariEnv):
-        pool = emulators.open_pool(env.game, env.config, np.arange(envs * seeds)).pool
+    if isinstance(env, HostEnv):
+        pool = env.opener(np.arange(envs * seeds), min(envs * seeds, os.cpu_count()))
+        pool.reset()
         actions = np.random.default_rng(0).integers(18, size=(100, envs * seeds), dtype=np.int32)
-        return lambda: [emulators.step_pool(pool, row) for row in actions]
+        return lambda: [pool.step(row) for row in actions]
     stage = Evaluation(replace(EvalConfig(), episodes=envs), env)
     driver = Driver(stage, stage_keys(range(seeds), "games"), None)
     driver.advance(1)

@@ -12,7 +12,7 @@ from grim_jax.engine.compiling import keep_freed_memory
 from grim_jax.engine.devices import split_cpu
 from grim_jax.engine.driver import Driver
 from grim_jax.engine.scoring import score
-from grim_jax.policy import resized
+from grim_jax.policy import Policy
 
 
 def main(family: str, kind: str, seeds: int, steps: int, changes: dict[str, str]) -> None:
@@ -36,7 +36,9 @@ def main(family: str, kind: str, seeds: int, steps: int, changes: dict[str, str]
             driver.finish()
 
         def facts() -> dict[str, float]:
-            policy = jax.vmap(resized, (0, None))(driver.state.learner.policy, config.spec)
+            trained = driver.state.learner.policy
+            params = jax.vmap(lambda p: stage.network.folded(p, trained.spec))(trained.params)
+            policy = Policy(params, config.teacher.network, config.spec)
             rows = score(config, config.tasks[:1], range(seeds), policy, 0)
             scores = [row[0].mean_return for row in rows]
             return {"score": np.mean(scores), "score_std": np.std(scores, ddof=1)}

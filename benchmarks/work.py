@@ -12,10 +12,12 @@ from grim_jax.agents.dqn import DQN
 from grim_jax.agents.evaluation import Evaluation
 from grim_jax.agents.pqn import PQN
 from grim_jax.consolidation.ltm import Consolidate, ConsolidateInputs
+from grim_jax.consolidation.objectives import SquaredError
 from grim_jax.engine.driver import Driver, stage_keys
-from grim_jax.envs.make import make_env, unpadded
-from grim_jax.generators.baselines import Noise
+from grim_jax.envs.families import make_env
+from grim_jax.generators.noise import Noise
 from grim_jax.generators.stages import Draw, DrawInputs, Imagine, ImagineInputs
+from grim_jax.networks.trainee import Trainee
 from grim_jax.policy import fresh_policy
 
 PAPER = grim_jax.preset("paper").override(
@@ -52,7 +54,8 @@ CONFIGS = {"atari": PAPER, "slim": SLIM, "minatar": QUICKSTART, "rejax": AS_REJA
 def stage_and_inputs(config: Any, kind: str, seeds: int) -> tuple[Any, Any]:
     env, spec, keys = make_env(config.tasks[0], config.env), config.spec, keys_for(seeds)
     if kind in ("dqn", "pqn"):
-        return {"dqn": DQN, "pqn": PQN}[kind](config.teacher, unpadded(env)), None
+        trainee = Trainee(config.teacher.network, spec)
+        return {"dqn": DQN, "pqn": PQN}[kind](config.teacher, env.unpadded(), trainee), None
     policy = jax.jit(jax.vmap(lambda key: fresh_policy(config.ltm.network, spec, key)))(keys)
     if kind == "evaluation":
         return Evaluation(config.eval, env), policy
@@ -60,7 +63,7 @@ def stage_and_inputs(config: Any, kind: str, seeds: int) -> tuple[Any, Any]:
         pool = Driver(Draw(Noise(), spec, config.ltm.pool_size), keys, DrawInputs({}, policy))
         statistics = jnp.full(seeds, 0.1), jnp.full(seeds, 0.9)
         inputs = ConsolidateInputs(policy, policy, statistics, pool.finish())
-        return Consolidate(config.ltm, env), inputs
+        return Consolidate(config.ltm, env, SquaredError(config.ltm.targets)), inputs
     states = Driver(Collection(env, config.generator.states), keys, policy).finish()
     gan = grim_jax.GAN(**settings.values(config.generator))
     stage = Imagine(gan, spec, 1, config.generator.steps)

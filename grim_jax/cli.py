@@ -1,19 +1,21 @@
 """The `grim-jax` command line. JAX is imported only once a command needs it."""
 
 import argparse
+import re
 import signal
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from types import UnionType
 from typing import Any, Literal, NoReturn, get_args, get_origin
 
-from grim_jax import settings
+from grim_jax import settings, zoo
 from grim_jax.config.files import preset, preset_names, to_toml
 from grim_jax.config.schema import Config
 from grim_jax.errors import InputError, RunError, unknown
 
 _SETTINGS = {setting.name: setting.field for setting in settings.walk(Config())}
-_PROTOCOL = [f"env.{name}" for name in ("backend", "sticky_actions", "noop_max")]
+_PROTOCOL = [f"env.{name}" for name in ("backend", "sticky_actions", "noop_max", "fire")]
 _PROTOCOL += [name for name in _SETTINGS if name.startswith("eval.")]
 
 
@@ -44,21 +46,31 @@ def _call(command: str, **arguments: Any) -> None:
         print(to_toml(preset(arguments["config"], **changes)), end="")
         return
 
+    if command == "zoo":
+        print(zoo.listing())
+        return
+
     from grim_jax import commands
+    from grim_jax.engine.compiling import pinned
 
     if command == "sweep":
         lists = {k: v for k, v in changes.items() if get_origin(_SETTINGS[k].type) is not tuple}
-        grid = {name: values for name, values in lists.items() if len(values) > 1}
-        fixed = {k: v[0] if k in lists else v for k, v in changes.items() if k not in grid}
-        commands.sweep(**arguments, changes=fixed, grid=grid)
-    elif command == "play":
-        commands.play(**arguments, **changes)
-    elif command == "scratch":
-        commands.run(**arguments, changes=changes | {"until": "scratch"})
-    elif command in ("run", "submit", "eval"):
-        getattr(commands, {"eval": "evaluate"}.get(command, command))(**arguments, changes=changes)
-    else:
-        getattr(commands, command)(**arguments)
+        arguments["grid"] = grid = {k: v for k, v in map(_axis, lists.items()) if len(v) > 1}
+        changes = {k: v[0] if k in lists else v for k, v in changes.items() if k not in grid}
+    if command == "scratch":
+        changes |= {"until": "scratch"}
+    takes_settings = command in ("run", "scratch", "sweep", "submit", "eval")
+    function = getattr(commands, {"eval": "evaluate", "scratch": "run"}.get(command, command))
+    with pinned():
+        function(**arguments, **({"changes": changes} if takes_settings else changes))
+
+
+def _axis(typed: tuple[str, list[str]]) -> tuple[str, list[str]]:
+    """A sweep's values. Commas separate them too, unless they are a count's or make a list."""
+    name, words = typed
+    if len(words) == 1 and not re.fullmatch(r"\d{1,3}(,\d00)*(,0\d\d)+|\[.*\]", words[0]):
+        return name, words[0].split(",")
+    return name, [word.strip(",") for word in words]
 
 
 def _parse(argv: Sequence[str]) -> dict[str, Any]:
@@ -67,6 +79,19 @@ def _parse(argv: Sequence[str]) -> dict[str, Any]:
 
     def command(name: str, text: str) -> argparse.ArgumentParser:
         return commands.add_parser(name, help=text, description=text, allow_abbrev=False)
+
+    def own_code(sub: argparse.ArgumentParser, methods: bool = True) -> None:
+        code: dict[str, Any] = {"nargs": "+", "default": (), "metavar": "FILE.py:NAME"}
+        sub.add_argument("--families", help="Families of games of your own.", **code)
+        if methods:
+            sub.add_argument("--methods", help="Your methods, for their networks.", **code)
+
+    def on_policy(name: str, text: str) -> argparse.ArgumentParser:
+        sub, what = command(name, text), "A run folder, a policy file, or a name such as zoo:krull."
+        sub.add_argument("folder", type=_path, metavar="DIR", help=what)
+        games = "The games for a policy file. By default, those that it names."
+        sub.add_argument("--tasks", nargs="+", default=(), metavar="NAME", help=games)
+        return sub
 
     def from_config(name: str, text: str) -> argparse.ArgumentParser:
         sub, out = command(name, text), "" if name == "config" else "--out DIR "
@@ -77,6 +102,7 @@ def _parse(argv: Sequence[str]) -> dict[str, Any]:
             sub.add_argument(
                 "--out", required=True, type=_path, metavar="DIR", help="The run folder."
             )
+            own_code(sub, methods=False)
         names = [n for n in _SETTINGS if name in ("submit", "config") or "slurm." not in n]
         _add_settings(sub, names, several=name == "sweep")
         return sub
@@ -97,15 +123,22 @@ def _parse(argv: Sequence[str]) -> dict[str, Any]:
     report.add_argument("folders", nargs="+", type=_path, metavar="DIR", help="Run folders.")
     where = "Where to write. By default the run folder, or for several, the first's comparison/."
     report.add_argument("--out", type=_path, metavar="DIR", help=where)
-    _add_settings(on_folder("eval", "Score a run again, under other rules if given."), _PROTOCOL)
-    play = command("play", "Write a GIF of each game, before and after the next is learnt.")
-    play.add_argument("folder", type=_path, metavar="DIR", help="A run folder, or a policy file.")
-    play.add_argument("--methods", nargs="+", metavar="NAME", help="By default, all.")
-    play.add_argument("--tasks", nargs="+", metavar="NAME", help="The games for a policy file.")
+    compared = "The method that the others are compared with. By default none, or the first."
+    report.add_argument("--baseline", metavar="NAME", help=compared)
+    dropping = "Write new tables though they lack results whose stages were deleted."
+    report.add_argument("--force", action="store_true", help=dropping)
+    command("zoo", "List the trained Atari teachers that come with the package.")
+    own_code(rescore := on_policy("eval", "Score a run or a policy, under other rules if given."))
+    _add_settings(rescore, _PROTOCOL)
+    play = on_policy("play", "Write a GIF of each game, before and after the next is learnt.")
+    own_code(play, methods=False)
+    shown = "By default, all. One with a network of your own needs FILE.py:NAME."
+    play.add_argument("--methods", nargs="+", default=(), metavar="NAME", help=shown)
     play.add_argument("--out", type=_path, metavar="GIF", help="Its GIF. By default, NAME.gif.")
     play.add_argument("--seed", type=int, metavar="N", help="By default, the first.")
     play.add_argument("--steps", type=int, default=300, metavar="N", help="At most. Default 300.")
     ntk = on_folder("ntk", "Add the kernel between a run's games to its report.")
+    own_code(ntk)
     ntk.add_argument("--states", type=int, default=64, metavar="N", help="Per game. Default 64.")
 
     arguments, extra = parser.parse_known_args([_spelt(word) for word in argv])
@@ -123,8 +156,8 @@ def _add_settings(parser: argparse.ArgumentParser, names: list[str], several: bo
         section, field = name.rpartition(".")[0], _SETTINGS[name]
         if section not in groups:
             groups[section] = parser.add_argument_group(section)
-        many = get_origin(field.type) is tuple
-        kind: Any = get_args(field.type)[0] if many else field.type
+        many, per_game = (get_origin(field.type) is origin for origin in (tuple, UnionType))
+        kind: Any = get_args(field.type)[0] if many or per_game else field.type
         words = {int: "N", float: "X", str: "NAME", bool: "true|false"}
         bare: dict[str, Any] = (
             {"nargs": "?", "const": "true"} if kind is bool and not several else {}
@@ -135,7 +168,7 @@ def _add_settings(parser: argparse.ArgumentParser, names: list[str], several: bo
             default=argparse.SUPPRESS,
             metavar="|".join(get_args(kind)) if get_origin(kind) is Literal else words[kind],
             help=field.metadata["doc"],
-            **(bare or {"nargs": "*" if many else "+" if several else None}),
+            **(bare or {"nargs": "*" if many else "+" if several or per_game else None}),
         )
 
 

@@ -3,25 +3,25 @@
 import signal
 import sys
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from grim_jax import api
 from grim_jax.config.schema import Config
-from grim_jax.engine.compiling import keep_freed_memory
+from grim_jax.engine.compiling import keep_freed_memory, pinned
 from grim_jax.engine.devices import layout, split_cpu
 from grim_jax.errors import InputError, RunError
 from grim_jax.execution import slurm
+from grim_jax.execution.growth import describe
 from grim_jax.execution.runner import Prepared, prepare, train_batch
 from grim_jax.execution.schedule import Batch, missing
 from grim_jax.pipeline.footprint import require_memory
-from grim_jax.pipeline.methods import Method
-from grim_jax.pipeline.user_code import import_method
-from grim_jax.report import tables
-from grim_jax.report.study import study
-from grim_jax.report.terminal import Terminal
+from grim_jax.pipeline.user_code import References
+from grim_jax.reporting.terminal import Terminal
+from grim_jax.results import tables
+from grim_jax.results.study import study
 from grim_jax.storage.checkpoints import unfinished
 from grim_jax.storage.folder import Folder
 from grim_jax.storage.locks import locked
@@ -31,16 +31,24 @@ SLACK_SECONDS = 120
 
 
 def submit(
-    config: Config, out: Path, code: Sequence[str], dry_run: bool, say: Callable[[str], None]
+    config: Config,
+    out: Path,
+    code: References,
+    flags: Collection[str],
+    dry_run: bool,
+    say: Callable[[str], None],
 ) -> None:
-    """Queue what the folder lacks and no job is working on. `code` lists each FILE.py:NAME."""
+    """Queue what the folder lacks and no job is working on."""
     out = out.absolute()
     config.slurm.parameters()
     if not dry_run:
         slurm.require(out)
-    own = dict(map(import_method, code))
-    run = prepare(config, out, own)
-    c = config.slurm
+    own, c = code.load(), config.slurm
+    run = prepare(config, out, own, flags)
+    if c.memory_bytes and not c.gpus:
+        run.require_room(c.memory_bytes)
+    for line in run.notices:
+        say(line)
     asks = [f"{c.minutes} minutes", f"{c.cpus} cores", f"{c.gpus} GPUs", c.memory, c.partition]
     say(f"Each job asks for {', '.join(filter(None, [*asks, *c.options]))}.")
     if dry_run:
@@ -52,7 +60,7 @@ def submit(
 
     with locked(out, patience=30):  # A job holds the lock while it writes the tables.
         run = prepare(config, out, own)
-        run.folder.describe(*run.whole)
+        describe(run.folder, *run.whole)
         if run.work():
             _queue(run, say, send)
         else:
@@ -95,7 +103,7 @@ class StageJob:
 
     config: Config
     out: Path
-    code: Sequence[str]
+    code: References
     key: str
     seeds: list[int]
 
@@ -105,7 +113,7 @@ class StageJob:
 
         warning, warned = JobEnvironment._usr_sig(), []
 
-        def stop(*_: Any) -> None:
+        def stop(*_: object) -> None:
             warned.append(time.monotonic())
             signal.raise_signal(signal.SIGTERM)
 
@@ -129,16 +137,17 @@ class StageJob:
                 sys.exit(130)  # It was cancelled, or Slurm has requeued it.
             requeue(warning, None)
 
-    def checkpoint(self) -> Any:
+    def checkpoint(self) -> object:
         """What submitit is to requeue: the same job, which finds its progress in the folder."""
         from submitit.helpers import DelayedSubmission
 
         return DelayedSubmission(self)
 
+    @pinned()
     def _work(self) -> None:
         keep_freed_memory()
         split_cpu(len(self.config.seeds))
-        own: Mapping[str, Method] = dict(map(import_method, self.code))
+        own = self.code.load()
         with locked(self.out, patience=-1):
             run = prepare(self.config, self.out, own)
         store = run.folder.store
@@ -147,9 +156,9 @@ class StageJob:
         with locked(store.path(self.key), patience=60), Terminal(quiet=False) as terminal:
             store.tidy(self.key)
             work = missing(store, stage, self.seeds)
-            terminal.planned(run.config, len(work), 0)
+            terminal.planned(run.config, run.spec, len(work), 0)
             for batch in work:
-                require_memory(batch.node, len(batch.seeds))
+                require_memory(batch.node, len(batch.seeds), batch.resuming)
                 train_batch(run.folder, batch, terminal)
         self._write_results(run, work)
 
@@ -163,7 +172,7 @@ class StageJob:
             write = tables.write_tables if run.work() else api.write_report
             write(study([folder]), self.out)
 
-    def _progress(self) -> Any:
+    def _progress(self) -> object:
         store = Folder.open(self.out).store
-        saved = [(notes["seeds"], notes["iteration"]) for notes in unfinished(store.path(self.key))]
+        saved = [(s.seeds, s.progress["iteration"]) for s in unfinished(store.path(self.key))]
         return saved, [store.has(self.key, seed) for seed in self.seeds]

@@ -2,148 +2,194 @@
 
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from grim_jax import api, cluster, settings
+from grim_jax import api, cluster, statistics
+from grim_jax import zoo as shipped
 from grim_jax.config.files import preset
 from grim_jax.config.schema import Config
 from grim_jax.engine.compiling import keep_freed_memory
 from grim_jax.engine.devices import split_cpu
+from grim_jax.envs.tasks import named
 from grim_jax.errors import InputError
 from grim_jax.execution.kernels import measure_kernels
-from grim_jax.execution.rescoring import rescore
-from grim_jax.execution.sweep import sweep_config
-from grim_jax.pipeline.methods import Method
-from grim_jax.pipeline.user_code import import_method
-from grim_jax.policy import load_policy
-from grim_jax.report import overviews, tables
-from grim_jax.report.status import stage_lines
-from grim_jax.report.study import study
-from grim_jax.report.terminal import print_summary
-from grim_jax.report.video import write_policy_video, write_videos
-from grim_jax.storage.folder import Folder, replace_file
+from grim_jax.execution.rescoring import under
+from grim_jax.execution.sweep import Grid, expand
+from grim_jax.pipeline.methods import own_networks
+from grim_jax.pipeline.user_code import Code, References, is_reference, name_in
+from grim_jax.policy import Policy, load_policy
+from grim_jax.reporting import overviews
+from grim_jax.reporting.status import stage_lines
+from grim_jax.reporting.terminal import print_summary
+from grim_jax.reporting.video import write_policy_video, write_videos
+from grim_jax.results import tables
+from grim_jax.results.study import study
+from grim_jax.storage.folder import Folder
+from grim_jax.storage.records import Kind
 
-_MARKER = ".grim-jax-report"
-"""Marks a folder that `report --out` made, and so may write to again."""
+Changes = Mapping[str, Sequence[str]]
+"""Settings, as typed."""
 
 
-def run(config: str, out: Path, changes: Mapping[str, Any]) -> None:
-    changes, own = _own_methods(changes)
-    chosen = preset(config, **changes)
-    runs = study([_train(chosen, out, own)])
+def run(config: str, out: Path, changes: Changes, families: Sequence[str]) -> None:
+    chosen, code = _configured(config, changes, families)
+    _take_the_cores(chosen)
+    folder, failures = api.train(chosen, out, code, flags=changes)
     if chosen.until == "scratch":
-        print(overviews.students(runs).to_string(index=False))
+        print(overviews.students(tables.of_study(study([folder]))).to_string(index=False))
         print("Cells are the mean ± the standard deviation over seeds.")
     else:
-        print_summary(runs)
-    print(f"Report: {out / 'report.html'}")
+        print_summary(study([folder]))
+    _say_report(out)
+    api.raise_failures(failures)
 
 
-def submit(config: str, out: Path, changes: Mapping[str, Any], dry_run: bool) -> None:
-    code = [str(Path(name).expanduser().absolute()) for name in _references(changes)]
-    cluster.submit(preset(config, **_own_methods(changes)[0]), out, code, dry_run, print)
+def sweep(config: str, out: Path, changes: Changes, families: Sequence[str], grid: Grid) -> None:
+    chosen, code = _configured(config, changes, families)
+    _take_the_cores(chosen)
+    swept = expand(chosen, grid, code)
+    folder, failures = api.train(swept.config, out, code, flags=changes, notices=swept.notices)
+    points = statistics.sweep(tables.of_study(study([folder])))
+    print(overviews.sweep(points).to_string(index=False))
+    print("\n".join([overviews.MEASURES_IN_WORDS, *overviews.notes(study([folder]))]))
+    _say_report(out)
+    api.raise_failures(failures)
+
+
+def submit(
+    config: str, out: Path, changes: Changes, families: Sequence[str], dry_run: bool
+) -> None:
+    chosen, _ = _configured(config, changes, families)
+    code = _references(changes.get("methods", ()), families).absolute()
+    cluster.submit(chosen, out, code, changes, dry_run, print)
 
 
 def status(folder: Path) -> None:
     print("\n".join(stage_lines(Folder.open(folder))))
 
 
-def sweep(config: str, out: Path, changes: Mapping[str, Any], grid: Mapping[str, Any]) -> None:
-    changes, own = _own_methods(changes)
-    swept = sweep_config(preset(config, **changes), grid)
-    folder = _train(swept, out, own)
-    table = tables.sweep(folder, [folder.spelling(name) for name in swept.methods], list(grid))
-    folder.write("sweep.csv", table.to_csv(index=False, lineterminator="\n"))
-    print(table.to_string(index=False, float_format=lambda x: f"{x:.3g}", na_rep="-"))
-    print("\n".join([*overviews.notes(study([folder])), f"Report: {out / 'report.html'}"]))
+def report(folders: Sequence[Path], out: Path | None, baseline: str | None, force: bool) -> None:
+    page = api.report(folders, out, baseline=baseline, force=force)
+    opened = [Folder.open(path) for path in folders]
+    print_summary(study(opened), baseline and opened[0].spelling(baseline))
+    _say_report(page.parent)
 
 
-def report(folders: Sequence[Path], out: Path | None) -> None:
-    runs = study([Folder.open(path) for path in folders])
-    if out is None and len(folders) == 1:
-        out = folders[0]
-    else:
-        out = out or folders[0] / "comparison"
-        if out.exists() and not (out / _MARKER).exists() and (out.is_file() or any(out.iterdir())):
-            raise InputError(f"{out} holds other files. Choose a new or empty folder")
-        replace_file(out / _MARKER, "")
-    api.write_report(runs, out)
-    print_summary(runs)
-    print(f"Report: {out / 'report.html'}")
-
-
-def evaluate(folder: Path, changes: Mapping[str, Any]) -> None:
+def evaluate(
+    folder: Path,
+    changes: Changes,
+    tasks: Sequence[str],
+    methods: Sequence[str],
+    families: Sequence[str],
+) -> None:
+    code = _code(methods, families)
+    if _is_policy(folder):
+        policy = _policy(folder, code)
+        config, table = api.score_policy(policy, tasks, changes, code)
+        _tell(f"Protocol: {overviews.protocol(config, policy.spec)}")
+        print(table.to_string(index=False, float_format="{:.2f}".format))
+        return
+    if tasks:
+        raise InputError(f"--tasks is for a policy file, and there is none at {folder}")
     source = Folder.open(folder)
-    config = source.shared_config().override(changes)
-    before, now = settings.values(source.shared_config()), settings.values(config)
-    words = [f"{name.partition('.')[2]}-{now[name]}" for name in now if now[name] != before[name]]
-    out = folder / "eval" / (",".join(words) or "unchanged")
-    _tell(f"Protocol: {overviews.protocol(config)}")
-    stages = rescore(source, changes, _tell)
-    for name, table in (
-        ("scores", tables.scores(stages)),
-        ("summary", tables.summary(stages, source.tasks)),
-    ):
-        replace_file(out / f"{name}.csv", table.to_csv(index=False, lineterminator="\n"))
-    print_summary(replace(study([source]), finished=stages))
-    print(f"Tables: {out}")
+    rescored, out = api.score_run(source, changes, code, _tell)
+    _tell(f"Protocol: {overviews.protocol(under(source.shared_config(), changes), source.spec)}")
+    print_summary(rescored)
+    print(f"Tables: {_shown(out)}")
 
 
 def play(
     folder: Path,
-    methods: Sequence[str] | None,
-    tasks: Sequence[str] | None,
+    methods: Sequence[str],
+    families: Sequence[str],
+    tasks: Sequence[str],
     seed: int | None,
     steps: int,
     out: Path | None,
 ) -> None:
-    if folder.is_file():
-        if not tasks or methods:
-            raise InputError("a policy file takes --tasks, such as atari/pong, and no --methods")
-        out = out or Path(f"{folder.stem}.gif")
-        write_policy_video(load_policy(folder), tasks, seed or 0, steps, out)
-        print(out)
+    code = _references(methods, families).load()
+    if _is_policy(folder):
+        if len(code.methods) < len(methods):
+            raise InputError("a policy file takes --methods only for its network, as FILE.py:NAME")
+        policy, out = _policy(folder, code), out or Path(f"{shipped.locate(folder).stem}.gif")
+        write_policy_video(policy, tasks, code.families, seed or 0, steps, out)
+        print(_shown(out))
         return
     if tasks or out:
         raise InputError(f"--tasks and --out are for a policy file, and there is none at {folder}")
     source = Folder.open(folder)
-    finished = [stage.method for stage in source.finished() if stage.kind == "ltm"]
+    finished = [stage.method for stage in source.finished() if stage.kind == Kind.LTM]
     if not finished:
         raise InputError(f"{folder} has no finished LTM yet")
-    for method in [source.method(name) for name in methods or dict.fromkeys(finished)]:
-        for path in write_videos(source, method, source.seeds[0] if seed is None else seed, steps):
-            print(path, flush=True)
+    for method in [source.method(name) for name in _names(methods) or dict.fromkeys(finished)]:
+        chosen = source.seeds[0] if seed is None else seed
+        for path in write_videos(source, method, code, chosen, steps):
+            print(_shown(path), flush=True)
 
 
-def ntk(folder: Path, states: int) -> None:
+def ntk(folder: Path, states: int, methods: Sequence[str], families: Sequence[str]) -> None:
     source = Folder.open(folder)
-    table = measure_kernels(source, states, _tell)
+    table = measure_kernels(source, states, _code(methods, families), _tell)
     api.write_report(study([source]), folder)
     print(overviews.kernel_overview(table).to_string(index=False))
-    print(f"Report: {folder / 'report.html'}")
+    _say_report(folder)
 
 
-def _train(config: Config, out: Path, own: Mapping[str, Method]) -> Folder:
+def _configured(config: str, changes: Changes, families: Sequence[str]) -> tuple[Config, Code]:
+    """Import each FILE.py:NAME. A method leaves its name in its place, and a family its games."""
+    code, changes = _references(changes.get("methods", ()), families).load(), dict(changes)
+    if "methods" in changes:
+        changes["methods"] = _names(changes["methods"])
+    for family in code.families:
+        name, games = family.spec.family, family.games()
+        if "tasks" in changes:
+            changes["tasks"] = [named(task, name, games) or task for task in changes["tasks"]]
+        elif len(code.families) == 1 and preset(config).family != name:
+            changes["tasks"] = [f"{name}/{game}" for game in games]
+    return preset(config, **changes), code
+
+
+def _take_the_cores(config: Config) -> None:
     keep_freed_memory()
     split_cpu(len(config.seeds))
-    return api.train(config, out, own)
 
 
-def _references(changes: Mapping[str, Any]) -> list[str]:
-    return [name for name in changes.get("methods", []) if ":" in name or name.endswith(".py")]
+def _references(methods: Sequence[str], families: Sequence[str]) -> References:
+    return References(list(filter(is_reference, methods)), families)
 
 
-def _own_methods(changes: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Method]]:
-    """Import each FILE.py:NAME among the methods, and leave its name in its place."""
-    names, own = [], {}
-    for name in changes.get("methods", []):
-        if name in _references(changes):
-            name, method = import_method(name)
-            own[name] = method
-        names.append(name)
-    return {**changes, **({"methods": names} if names else {})}, own
+def _code(methods: Sequence[str], families: Sequence[str]) -> Code:
+    """For commands that take every method of a run, and so name only those that bring code."""
+    return References(methods, families).load()
+
+
+def _names(methods: Sequence[str]) -> list[str]:
+    words = (word for m in methods for word in ([name_in(m)] if is_reference(m) else m.split(",")))
+    return [word for word in words if word.strip()]
+
+
+def _is_policy(path: Path) -> bool:
+    return path.is_file() or shipped.is_named(path)
+
+
+def _policy(path: Path, code: Code) -> Policy:
+    """The file, in the first of the user's networks that its weights fit."""
+    *others, last = [network.code for network in own_networks(code.methods)] or [None]
+    for network in others:
+        try:
+            return load_policy(path, network=network)
+        except InputError:
+            continue
+    return load_policy(path, network=last)
+
+
+def _say_report(out: Path) -> None:
+    print(f"Report: {_shown(out / 'report.html')}")
+
+
+def _shown(path: Path) -> str:
+    """A folder's name need not be valid text."""
+    return str(path).encode(errors="backslashreplace").decode()
 
 
 def _tell(line: str) -> None:

@@ -8,10 +8,12 @@ class InputError(ValueError):
     """A setting, name, file or folder that cannot be used. The message names the cause."""
 
 
-def unknown(kind: str, name: str, known: Iterable[str], advice: str = "") -> InputError:
+def unknown(
+    kind: str, name: str, known: Iterable[str], advice: str = "", cutoff: float = 0.6
+) -> InputError:
     """The error for a name that is not among `known`, with the nearest one that is."""
     known = sorted(known)
-    if nearest := difflib.get_close_matches(name.lower(), known, n=1):
+    if nearest := difflib.get_close_matches(name.lower(), known, 1, cutoff):
         advice = f"Did you mean {nearest[0]!r}? {advice}"
     elif len(known) <= 12:
         advice = f"Choose from: {', '.join(known)}. {advice}"
@@ -20,6 +22,10 @@ def unknown(kind: str, name: str, known: Iterable[str], advice: str = "") -> Inp
 
 class RunError(RuntimeError):
     """A run that started and cannot go on. The message names the cause."""
+
+
+class StageDiverged(RunError):
+    """One stage's weights are not finite. Stages that do not read it can still run."""
 
 
 class Diverged(ArithmeticError):

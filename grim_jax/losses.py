@@ -143,14 +143,16 @@ def critic_loss(
     chex.assert_equal_shape([on_real, mix])
     mix = mix.reshape(-1, *[1] * (real.ndim - 1))
     gradient = jax.grad(lambda x: critic(x).sum())(mix * real + (1 - mix) * fake)
-    # The small constant keeps the derivative finite where a critic is flat.
+    # The small constant keeps the derivative finite where a critic is flat. Float16 loses it.
+    gradient = gradient.astype(jnp.promote_types(gradient.dtype, jnp.float32))
     slope = jnp.sqrt(jnp.square(gradient).reshape(len(real), -1).sum(axis=-1) + 1e-12)
-    return jnp.mean(
+    loss = jnp.mean(
         on_fake
         - on_real
         + penalty * jnp.square(slope - 1)
         + drift * (jnp.square(on_real) + jnp.square(on_fake))
     )
+    return loss.astype(on_real.dtype)
 
 
 def generator_loss(

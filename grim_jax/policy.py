@@ -2,7 +2,10 @@
 
 import json
 import os
-import zipfile
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -11,47 +14,76 @@ from flax import struct, traverse_util
 from jax import Array
 from jax.typing import ArrayLike
 
-from grim_jax import settings
+from grim_jax import frozen, settings, zoo
 from grim_jax.errors import InputError
+from grim_jax.files import read_archive, write_archive
+from grim_jax.networks.base import Network
 from grim_jax.networks.config import NetworkConfig
-from grim_jax.spec import MINATAR, SPECS, Spec
+from grim_jax.networks.own import OwnNetwork
+from grim_jax.spec import SPECS, Spec
 from grim_jax.stage import Params
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+
+
+class Origin(NamedTuple):
+    """What a policy was trained on, if that is known."""
+
+    tasks: tuple[str, ...] = ()
+    env: Mapping[str, object] = {}
+    """The `env` settings."""
 
 
 class Policy(struct.PyTreeNode):
     """Call it on a batch of observations to get Q-values. A pytree whose leaves are `params`."""
 
     params: Params
-    network: NetworkConfig = struct.field(pytree_node=False)
+    network: Network = struct.field(pytree_node=False)
     spec: Spec = struct.field(pytree_node=False)
+    origin: ClassVar[Origin] = Origin()
+    """No part of the pytree, so that policies of different games share structure and programs."""
 
     def __call__(self, observations: ArrayLike) -> Array:
         return _q_values(self, jnp.asarray(observations))
 
     def apply(self, params: Params, observations: ArrayLike) -> Array:
         """Q-values (n, actions) as a pure function, differentiable in either mode."""
-        return self._forward(params, observations)[0]
+        return self.network.apply(params, self._batch(observations), self.spec)[0]
 
     def features(self, params: Params, observations: ArrayLike, layer: int | None = None) -> Array:
         """The activations of a hidden layer, counted from 1. By default, the last."""
-        depth = self.network.depth(self.spec)
-        if layer is not None and not 1 <= layer <= depth:
-            raise InputError(f"layer must be from 1 to {depth}, not {layer}")
-        return self._forward(params, observations)[1][-1 if layer is None else layer - 1]
+        layers = self.network.apply(params, self._batch(observations), self.spec)[1]
+        layer = len(layers) if layer is None else layer
+        if not 1 <= layer <= len(layers):
+            raise InputError(f"layer must be from 1 to {len(layers)}, not {layer}")
+        return layers[layer - 1]
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one file, which `grim_jax.load_policy` opens."""
+    def save(self, path: str | os.PathLike[str], *, half: bool = False) -> None:
+        """Write one file, which `grim_jax.load_policy` opens.
+
+        Args:
+            half: Whether to round the weights to float16, which halves the file.
+        """
         header = {
             "format_version": FORMAT_VERSION,
             "family": self.spec.family,
-            "network": settings.values(self.network),
+            "spec": asdict(self.spec),
+            "network": self.network.describe(),
+            "tasks": self.origin.tasks,
+            "env": dict(self.origin.env),
         }
-        with open(path, "wb") as file:
-            np.savez_compressed(file, header=json.dumps(header), **_by_path(self.params))
+        arrays = {
+            name: np.asarray(weights, np.float16 if half else None)
+            for name, weights in _by_path(self.params).items()
+        }
+        write_archive(Path(path).expanduser(), {"header": np.array(json.dumps(header)), **arrays})
 
-    def _forward(self, params: Params, observations: ArrayLike) -> tuple[Array, list[Array]]:
+    def with_origin(self, origin: Origin) -> Self:
+        policy = self.replace()
+        object.__setattr__(policy, "origin", origin)
+        return policy
+
+    def _batch(self, observations: ArrayLike) -> Array:
         x, shape = jnp.asarray(observations), self.spec.shape
         # Games with fewer channels are padded. Missing frames of a stack are an error.
         if self.spec.history == 1 and x.ndim == len(shape) + 1 and x.shape[-1] < shape[-1]:
@@ -61,7 +93,7 @@ class Policy(struct.PyTreeNode):
                 f"this {self.spec.family} policy takes a batch of shape "
                 f"(n, {', '.join(map(str, shape))}), not {jnp.shape(observations)}"
             )
-        return self.network.apply(params, x, self.spec)
+        return x
 
 
 @jax.jit
@@ -69,50 +101,64 @@ def _q_values(policy: Policy, observations: Array) -> Array:
     return policy.apply(policy.params, observations)
 
 
-def fresh_policy(network: NetworkConfig, spec: Spec, key: Array) -> Policy:
-    """A policy with newly drawn weights. Without its padding, a game gets the same ones."""
-    if spec.family == MINATAR.family and spec != MINATAR:
-        return resized(fresh_policy(network, MINATAR, key), spec)
-    return Policy(_fresh_params(network, spec, key), network, spec)
+def fresh_policy(network: Network, spec: Spec, key: Array) -> Policy:
+    """A policy with newly drawn weights."""
+    return Policy(network.init(key, spec), network, spec)
 
 
-def resized(policy: Policy, spec: Spec) -> Policy:
-    """The policy for more or fewer input channels. The weights of new ones are 0."""
-    if spec == policy.spec:
-        return policy
-    old, new = policy.spec.shape[-1], spec.shape[-1]
-
-    def fit(weights: Array, wanted: jax.ShapeDtypeStruct) -> Array:
-        if weights.shape == wanted.shape:
-            return weights
-        by_channel = weights.reshape(-1, old, weights.shape[-1])[:, :new]
-        return jnp.pad(by_channel, [(0, 0), (0, max(new - old, 0)), (0, 0)]).reshape(wanted.shape)
-
-    shapes = jax.eval_shape(lambda: _fresh_params(policy.network, spec, jax.random.key(0)))
-    return Policy(jax.tree.map(fit, policy.params, shapes), policy.network, spec)
+def blank_policy(network: Network, spec: Spec) -> Policy:
+    """A policy whose weights are only shapes."""
+    return jax.eval_shape(lambda: fresh_policy(network, spec, jax.random.key(0)))
 
 
-def _fresh_params(network: NetworkConfig, spec: Spec, key: Array) -> Params:
-    return network.init(key, spec)
+def depth(network: Network, spec: Spec) -> int:
+    """The number of hidden layers. Finding it traces the network once."""
+    states = jax.ShapeDtypeStruct((2, *spec.shape), spec.dtype)
+    params = blank_policy(network, spec).params
+    return len(jax.eval_shape(lambda p, x: network.apply(p, x, spec), params, states)[1])
 
 
-def load_policy(path: str | os.PathLike[str]) -> Policy:
-    """Open a file that `Policy.save` wrote. It holds arrays and JSON: opening it runs no code."""
+def stored_network(described: Mapping[str, object]) -> NetworkConfig:
+    """The inverse of `NetworkConfig.describe`, whichever release wrote it."""
+    return settings.override(NetworkConfig(), {**frozen.defaults("ltm.network"), **described})
+
+
+def fitted(params: Params, network: Network, spec: Spec, source: object) -> Policy:
+    """The policy of stored weights, in the network's dtypes. They must have its shapes."""
+    arrays, blank = _by_path(params), _by_path(blank_policy(network, spec).params)
+    if jax.tree.map(np.shape, arrays) != jax.tree.map(np.shape, blank):
+        raise InputError(f"the weights in {source} do not fit its network")
+    arrays = {name: arrays[name].astype(like.dtype) for name, like in blank.items()}
+    return Policy(traverse_util.unflatten_dict(arrays, sep="/"), network, spec)
+
+
+def load_policy(path: str | os.PathLike[str], *, network: object = None) -> Policy:
+    """Open a file that `Policy.save` wrote, or a shipped teacher such as `zoo:krull`.
+
+    A file holds arrays and JSON: opening it runs no code.
+
+    Args:
+        network: The network, if it is one of your own.
+    """
+    arrays = read_archive(zoo.locate(path), "a policy file")
     try:
-        with open(path, "rb") as file:
-            arrays = dict(np.lib.npyio.NpzFile(file, allow_pickle=False))
         header = json.loads(arrays.pop("header").item())
         if header["format_version"] > FORMAT_VERSION:
             raise InputError(f"its format is {header['format_version']}: upgrade grim_jax")
-        network = settings.override(NetworkConfig(), header["network"])
-        spec = SPECS[header["family"]]
-    except (OSError, ValueError, KeyError, TypeError, zipfile.BadZipFile) as error:
+        spec = Spec(**header["spec"]) if "spec" in header else SPECS[header["family"]]
+        origin = Origin(tuple(header.get("tasks", ())), dict(header.get("env", {})))
+        if header["network"] is None and network is None:
+            raise InputError(
+                "it has a network of your own. Pass it: load_policy(path, network=...), "
+                "or --methods FILE.py:NAME to a command"
+            )
+        ours = None if header["network"] is None else stored_network(header["network"])
+        if not all(np.isfinite(weights).all() for weights in arrays.values()):
+            raise InputError("some of its weights are NaN or infinite")
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(f"cannot open {path} as a policy file: {error}") from None
-    blank = jax.eval_shape(lambda: fresh_policy(network, spec, jax.random.key(0)))
-    if jax.tree.map(np.shape, arrays) != jax.tree.map(np.shape, _by_path(blank.params)):
-        raise InputError(f"the weights in {path} do not fit the network that it describes")
-    params = traverse_util.unflatten_dict(arrays, sep="/")
-    return blank.replace(params=jax.device_put(params))
+    policy = fitted(arrays, ours or OwnNetwork(network), spec, path)
+    return jax.device_put(policy).with_origin(origin)
 
 
 def _by_path(params: Params) -> dict[str, Params]:

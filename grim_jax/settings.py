@@ -1,59 +1,70 @@
 """Declare settings once; read and check them in one way, whether from TOML, flags or Python.
 
-Stage keys hash only the settings that differ from their declared default, so that a new setting
-leaves stored work alone. A released default therefore never changes: change a preset instead.
+A new setting also gets a line in `frozen.toml`, with the value that keeps earlier results.
 """
 
 import dataclasses
 import math
 import numbers
-from collections.abc import Iterator, Mapping
-from typing import Any, Literal, NamedTuple, TypeVar, get_args, get_origin
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from decimal import Decimal
+from types import UnionType
+from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar, get_args, get_origin
 
 from grim_jax.errors import InputError, unknown
 
 T = TypeVar("T")
+Value: TypeAlias = bool | int | float | str | tuple["Value", ...]
 
 MAX_COUNT = 2_000_000_000
 """Compiled counters are int32. The margin leaves room to round a count up to whole iterations."""
+MAX_LIST = 1024
+"""The most entries in a list, such as the seeds or methods of one command."""
 
 
-def setting(default: T, doc: str, *, low: float | None = None, high: float = MAX_COUNT) -> T:
-    """A dataclass field. Numbers must lie in [low, high], or be positive if `low` is not given."""
-    return dataclasses.field(default=default, metadata={"doc": doc, "low": low, "high": high})
+def setting(
+    default: T, doc: str, *, low: float | None = None, high: float = MAX_COUNT, words: bool = False
+) -> T:
+    """A dataclass field. Numbers must lie in [low, high], or be positive if `low` is not given.
+
+    Args:
+        words: Whether commas separate a list's entries, as they always do between numbers.
+    """
+    facts = {"doc": doc, "low": low, "high": high, "words": words}
+    return dataclasses.field(default=default, metadata=facts)
+
+
+class Traced:
+    """A dataclass whose floats, other than 0, reach compiled code as arguments."""
 
 
 class Setting(NamedTuple):
     """One leaf of a config, under its dotted name."""
 
     name: str
-    value: Any
-    field: dataclasses.Field[Any]
+    value: Value
+    field: dataclasses.Field[object]
 
 
 def walk(config: Any, prefix: str = "") -> Iterator[Setting]:
     """Every setting of a config and of its sections."""
     for field in dataclasses.fields(config):
-        value = getattr(config, field.name)
-        if dataclasses.is_dataclass(value):
-            yield from walk(value, f"{prefix}{field.name}.")
-        elif "doc" in field.metadata:
+        value: Value = getattr(config, field.name)
+        if "doc" in field.metadata:
             yield Setting(prefix + field.name, value, field)
+        elif dataclasses.is_dataclass(value):
+            yield from walk(value, f"{prefix}{field.name}.")
 
 
-def values(config: Any) -> dict[str, Any]:
+def values(config: object) -> dict[str, Value]:
     """Every setting's value, by dotted name."""
     return {s.name: s.value for s in walk(config)}
 
 
-def changed(config: Any) -> dict[str, Any]:
-    """The settings that differ from their declared defaults."""
-    return {s.name: s.value for s in walk(config) if s.value != s.field.default}
-
-
-def dotted(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+def dotted(table: Mapping[str, object], prefix: str = "") -> dict[str, object]:
     """Flatten nested tables to dotted names, in lower case and with `_` for `-`."""
-    flat: dict[str, Any] = {}
+    flat: dict[str, object] = {}
     for key, value in table.items():
         name = prefix + key.lower().replace("-", "_")
         entries = dotted(value, f"{name}.") if isinstance(value, Mapping) else {name: value}
@@ -63,7 +74,7 @@ def dotted(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-def override(config: T, changes: Mapping[str, Any]) -> T:
+def override(config: T, changes: Mapping[str, object]) -> T:
     """A copy of `config` with `changes` (nested or dotted) applied and every value checked."""
     current = {s.name: s for s in walk(config)}
     changes = dotted(changes)
@@ -74,7 +85,7 @@ def override(config: T, changes: Mapping[str, Any]) -> T:
     return _rebuild(config, checked, "")
 
 
-def _rebuild(config: Any, flat: Mapping[str, Any], prefix: str) -> Any:
+def _rebuild(config: Any, flat: Mapping[str, Value], prefix: str) -> Any:
     fields = {}
     for field in dataclasses.fields(config):
         name, value = prefix + field.name, getattr(config, field.name)
@@ -83,17 +94,42 @@ def _rebuild(config: Any, flat: Mapping[str, Any], prefix: str) -> Any:
     return type(config)(**fields)
 
 
-def _read(target: Setting, value: Any) -> Any:
+def _read(target: Setting, value: object) -> Value:
     kind = target.field.type
-    if get_origin(kind) is not tuple:
+    value = getattr(value, "tolist", lambda: value)()  # An array, or a NumPy scalar.
+    if get_origin(kind) not in (tuple, UnionType):
         return _read_item(target, kind, value)
-    items = value if isinstance(value, list | tuple | range) else [value]
-    return tuple(_read_item(target, get_args(kind)[0], item) for item in items)
+    kind, items = get_args(kind)[0], list[Value]()
+    for item in _entries(target, kind, value):
+        if len(items) == MAX_LIST:
+            raise InputError(f"{target.name} has too many entries: the limit is {MAX_LIST:,}")
+        items.append(_read_item(target, kind, item))
+    one_or_several = get_origin(target.field.type) is UnionType
+    return items[0] if one_or_several and len(items) == 1 else tuple(items)
 
 
-def _read_item(target: Setting, kind: Any, value: Any) -> Any:
+def _entries(target: Setting, kind: object, value: object) -> Iterable[object]:
+    """A list's entries. Text may hold several, as `0,1,2`, `[0, 1]` and `0-4` do."""
+    for item in value if isinstance(value, list | tuple | range) else [value]:
+        if not isinstance(item, str) or (kind is str and not target.field.metadata["words"]):
+            yield item
+            continue
+        if kind is int and re.fullmatch(r"\d{1,3}(,0\d\d)+", item):  # 1,024 is one number.
+            yield item
+            continue
+        for word in filter(None, map(str.strip, item.strip().strip("[]").split(","))):
+            if kind is int and (ends := re.fullmatch(r"(\d{1,10})-(\d{1,10})", word)):
+                if int(ends[1]) > int(ends[2]):
+                    raise InputError(f"{target.name} has the range {word}, which runs backwards")
+                yield from range(int(ends[1]), int(ends[2]) + 1)
+            else:
+                yield word
+
+
+def _read_item(target: Setting, kind: object, value: object) -> Value:
     if kind in (int, float):
-        return _read_number(target, kind, value)
+        number = _read_number(target, value, whole=kind is int)
+        return int(number) if kind is int else number
     if kind is str:
         if not isinstance(value, str):
             raise InputError(f"{target.name} must be text, not {value!r}")
@@ -106,20 +142,20 @@ def _read_item(target: Setting, kind: Any, value: Any) -> Any:
     return choices[word]
 
 
-def _read_number(target: Setting, kind: type, value: Any) -> Any:
+def _read_number(target: Setting, value: object, whole: bool) -> float:
     def refuse(wanted: str) -> InputError:
         return InputError(f"{target.name} must be {wanted}, not {value}")
 
     if isinstance(value, bool) or not isinstance(value, str | numbers.Real):
         raise refuse("a number")
     try:
-        number = float(value)
+        number = _count(value) if whole and isinstance(value, str) else float(value)
     except (ValueError, OverflowError):
         raise refuse("a number") from None
     low, high = target.field.metadata["low"], target.field.metadata["high"]
     if not math.isfinite(number):
         raise refuse("a finite number")
-    if kind is int and not number.is_integer():
+    if whole and not number.is_integer():
         raise refuse("a whole number")
     if low is None and number <= 0:
         raise refuse("above 0")
@@ -127,4 +163,12 @@ def _read_number(target: Setting, kind: type, value: Any) -> Any:
         raise refuse(f"at least {low:,}")
     if number > high:
         raise refuse(f"at most {high:,}")
-    return kind(number)
+    return number
+
+
+def _count(text: str) -> float:
+    """Also as people write counts: 20M, 1.5m, 500k or 1,000,000."""
+    if short := re.fullmatch(r"(\d*\.?\d+) ?([km])", text.strip().lower()):
+        return float(Decimal(short[1]) * {"k": 10**3, "m": 10**6}[short[2]])
+    grouped = re.fullmatch(r"\d{1,3}(,\d{3})+", text.strip())
+    return float(text.replace(",", "") if grouped else text)

@@ -1,13 +1,17 @@
 """The shape shared by everything that the driver runs."""
 
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-Params: TypeAlias = Any
+PyTree: TypeAlias = Any
+"""Arrays in nested containers. JAX has no type for these."""
+Params: TypeAlias = PyTree
 """A pytree of weights."""
+State = TypeVar("State")
+Inputs = TypeVar("Inputs", contravariant=True)
 
 
 class Mean(NamedTuple):
@@ -24,7 +28,7 @@ class Mean(NamedTuple):
 Metrics: TypeAlias = dict[str, Mean]
 
 
-class Stage(Protocol):
+class Stage(Protocol[State, Inputs]):
     """An `init`/`step` pair for one seed, over an immutable state.
 
     A stage is hashable and holds no arrays, so equal stages share a compiled program. Whatever
@@ -39,9 +43,11 @@ class Stage(Protocol):
     def stride(self) -> int:
         """Steps taken by one call of `step`."""
 
-    def init(self, key: Array, inputs: Any) -> Any: ...
+    def init(self, key: Array, inputs: Inputs, /) -> State: ...
 
-    def step(self, state: Any, inputs: Any, key: Array, iteration: Array) -> tuple[Any, Metrics]:
+    def step(
+        self, state: State, inputs: Inputs, key: Array, iteration: Array, /
+    ) -> tuple[State, Metrics]:
         """One iteration. `iteration` is shared by all seeds, so a branch on it stays a branch."""
 
 

@@ -44,7 +44,7 @@ def devices(monkeypatch):
 @pytest.fixture
 def no_page(monkeypatch):
     """Runs skip `report.html`, whose figures would be most of their time."""
-    monkeypatch.setattr("grim_jax.api.write_page", lambda study, out: None)
+    monkeypatch.setattr("grim_jax.api.write_page", lambda *arguments: None)
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ import shlex
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import cloudpickle
 import pytest
@@ -104,7 +105,7 @@ def tables(out):
 def test_the_local_executor_gives_the_tables_of_a_run(queue, monkeypatch, toy_games, no_page):
     def with_toy_games(task):
         use_games(toy_games, setattr)
-        cluster.api.write_page = lambda study, out: (out / "report.html").touch()
+        cluster.api.write_page = lambda study, out, baseline: (out / "report.html").touch()
         task()
 
     def in_a_process_of_its_own(job):
@@ -150,6 +151,18 @@ def test_a_failure_holds_back_only_its_dependants_and_a_second_submit_finishes(
     queue.drain()
     assert queue.status(capsys).count("done") == 8
     assert tables(queue.out) == tables(run(queue.home / "whole", methods=["none", "real"]).path)
+
+
+def test_jobs_import_a_users_method_and_games(queue, no_page, monkeypatch, capsys):
+    monkeypatch.chdir(Path(__file__).parents[1] / "docs/examples")
+    code = ["--methods", "mas.py:mas", "--families", "catch.py:balls"]
+    assert "GB of memory" in refused(
+        capsys, "submit", "smoke", "--out", queue.out, *code, "--slurm.memory", "1M"
+    )
+    queue.submit(*code, regulariser={"states": 64})
+    monkeypatch.chdir(queue.home)
+    queue.drain()
+    assert queue.status(capsys).count("done") == 7 and not queue.failed
 
 
 @pytest.fixture

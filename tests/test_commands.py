@@ -1,5 +1,6 @@
 """The commands that sweep, borrow teachers, and work on a finished run."""
 
+import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
@@ -8,7 +9,7 @@ from tensorboardX.proto.event_pb2 import Event
 import grim_jax
 from grim_jax.cli import main
 from grim_jax.config.files import to_toml
-from grim_jax.report.page import write_page
+from grim_jax.reporting.page import write_page
 from tests.toys import A, B, refused, run, same_bits, stored, toy_config
 
 pytestmark = pytest.mark.usefixtures("toy_games", "no_page")
@@ -59,6 +60,10 @@ def test_beta_and_rates_change_the_result_and_compile_nothing(tmp_path, compiled
     [
         ("--ltm.alpha 0.5", "several values"),
         ("--ltm.alpha 0.5 0.50", "twice"),
+        ("--methods grim-plus --ltm.alpha 0.2 0.5", "never read by grim-plus"),
+        ("--methods repr --generator.beta 1 10", "never read by repr"),
+        ("--methods none --generator.steps 1 10", "never read by none"),
+        ("--teacher.replay-size 10 100", "never read by grim"),
         ("--ltm.alpha 0.5 2", "at most 1"),
         ("--eval.epsilon 0.1 0.2", "cannot set eval.epsilon"),
         ("--ltm.steps " + " ".join(map(str, range(100, 400))), "limit is 256"),
@@ -67,6 +72,29 @@ def test_beta_and_rates_change_the_result_and_compile_nothing(tmp_path, compiled
 def test_a_bad_sweep(grid, message, tmp_path, capsys):
     assert message in refused(capsys, "sweep", "toy.toml", "--out", "out", *grid.split())
     assert not (tmp_path / "out").exists()
+
+
+def test_a_new_rate_for_tiles_compiles_nothing(tmp_path, compiled):
+    tiles = {"steps": 150, "width": 16, "batch_size": 8}
+    run(tmp_path / "first", methods=["none", "grim-plus"], tiles=tiles)
+    compiled.clear()
+    config = toy_config(methods=["none", "grim-plus"], tiles=tiles)
+    swept = grim_jax.sweep(config, "out", {"tiles.learning_rate": np.array([0.02, 0.03])})
+    assert "jit(_chunk)" not in compiled and swept.methods[0] == "none"
+    assert not same_bits(*(swept.generator(name, 0).params for name in swept.methods[1:]))
+
+
+def test_a_diverging_point_is_recorded_and_holds_back_no_other(tmp_path, capsys):
+    line = (
+        "sweep toy.toml --out out --methods none --ltm.optimiser adam --ltm.learning-rate 2e9,2e-3"
+    )
+    for again in False, True:
+        assert main(line.split()) == 1
+        said = capsys.readouterr().err
+        assert "NaN or infinite" in said and ("diverged.txt" in said) == again
+        assert pd.read_csv("out/sweep.csv")["seeds"].tolist() == [0, 2]
+    command("status out")
+    assert "failed   ltm" in capsys.readouterr().out
 
 
 def test_teachers_come_from_a_run_or_from_files(tmp_path, capsys):

@@ -19,7 +19,13 @@ def example(page, language):
 
 def test_the_api_page_lists_every_public_name():
     page = (ROOT / "docs/api.md").read_text()
-    for module in grim_jax, grim_jax.losses, grim_jax.analysis:
+    for module in (
+        grim_jax,
+        grim_jax.losses,
+        grim_jax.analysis,
+        grim_jax.figures,
+        grim_jax.statistics,
+    ):
         for name in module.__all__:
             assert getattr(module, name) and re.search(rf"[`.]{name}[`(.]", page), name
 
@@ -39,6 +45,14 @@ def test_the_kernel_example():
     assert predicted == pytest.approx(actual, rel=0.05)
 
 
+def test_the_examples_of_elephant_in_linen_and_nnx():
+    for code in re.findall(r"```python\n(.*?)```", (ROOT / "docs/analysis.md").read_text(), re.S)[
+        1:
+    ]:
+        exec(code, names := {})
+        assert names["sparse"].features > 0.5 and names["reach"].error_correction > 0
+
+
 def test_the_hand_written_loop(monkeypatch):
     monkeypatch.setattr("sys.argv", ["own_loop.py", str(ROOT / "tests/fixtures/run-1")])
     history = runpy.run_path(str(ROOT / "docs/examples/own_loop.py"))["history"]
@@ -55,7 +69,8 @@ def test_the_config_example(tmp_path):
 )
 def test_an_experiments_config_reads(path):
     config = grim_jax.preset(path)
-    assert all(plan(MethodTable(config, {}).recipe(name)) for name in config.methods)
+    ends = [plan(MethodTable(config, {}).recipe(name))[-1] for name in config.methods]
+    assert {(node.kind, node.tasks) for node in ends} == {("ltm", config.tasks)}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

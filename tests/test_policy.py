@@ -1,14 +1,15 @@
-from dataclasses import replace
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from grim_jax import InputError, collect_states, load_policy
 from grim_jax.networks.config import NetworkConfig
-from grim_jax.policy import fresh_policy, resized
+from grim_jax.policy import fresh_policy
 from grim_jax.spec import ATARI, MINATAR
+from tests.toys import same_bits
 
 STATES = np.random.default_rng(0).uniform(size=(3, 10, 10, 4)) < 0.2
 
@@ -22,12 +23,6 @@ def test_narrow_input_is_padded_at_the_end(policy):
     padded = np.concatenate([STATES, np.zeros((3, 10, 10, 6), bool)], axis=-1)
     np.testing.assert_allclose(policy(STATES), policy(padded), atol=1e-6)
     np.testing.assert_allclose(policy(STATES), policy(padded.astype(float)), atol=1e-6)
-
-
-def test_fewer_channels_and_back_keep_the_values(policy):
-    narrow = resized(policy, replace(MINATAR, shape=(10, 10, 4)))
-    for same in narrow, resized(narrow, MINATAR):
-        np.testing.assert_allclose(same(STATES), policy(STATES), atol=1e-5)
 
 
 def test_a_wrong_shape_is_named(policy):
@@ -66,6 +61,33 @@ def test_a_truncated_file_is_refused(policy, tmp_path, keep):
     path.write_bytes(path.read_bytes()[:keep])
     with pytest.raises(InputError, match=r"cut\.npz"):
         load_policy(path)
+
+
+@given(st.floats(0, 0.999), st.integers(1, 255))
+def test_a_file_with_a_changed_byte_is_refused_or_gives_the_same_weights(
+    policy, tmp_path_factory, at, bits
+):
+    policy.save(path := tmp_path_factory.mktemp("policy") / "hit.npz")
+    data = bytearray(path.read_bytes())
+    data[int(at * len(data))] ^= bits
+    path.write_bytes(data)
+    try:
+        assert same_bits(load_policy(path), policy)
+    except InputError as error:
+        assert "hit.npz" in str(error)
+
+
+def test_a_file_of_nan_is_refused(policy, tmp_path):
+    jax.tree.map(lambda w: np.nan * w, policy).save(tmp_path / "nan.npz")
+    with pytest.raises(InputError, match="NaN"):
+        load_policy(tmp_path / "nan.npz")
+
+
+def test_half_precision_loads_as_float32(policy, tmp_path):
+    policy.save(tmp_path / "half.npz", half=True)
+    found = load_policy(tmp_path / "half.npz")
+    assert same_bits(found, jax.tree.map(lambda w: np.float32(np.float16(w)), policy))
+    assert {leaf.dtype.name for leaf in jax.tree.leaves(found)} == {"float32"}
 
 
 def test_a_newer_file_is_refused(policy, tmp_path, monkeypatch):

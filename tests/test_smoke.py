@@ -33,9 +33,3 @@ def test_every_method_runs_and_is_reported(tmp_path):
     assert "<td>vae</td>" in page and "vae" in done.stdout
     assert page.count('src="data:image/png') == len(list(out.glob("figures/*.pdf"))) > 5
     assert "a &lt;b&gt;" in page and "<b>" not in page
-
-
-def test_the_manual_shows_that_generator():
-    example = (DOCS / "examples/vae.py").read_text()
-    assert example in (DOCS / "extending.md").read_text()
-    assert len(example.splitlines()) < 40

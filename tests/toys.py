@@ -1,6 +1,7 @@
 """Games whose values are known, and a config small enough to run them in moments."""
 
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
@@ -8,12 +9,10 @@ import numpy as np
 
 import grim_jax
 from grim_jax.cli import main
-from grim_jax.engine import scoring
 from grim_jax.engine.driver import Driver, stage_keys
-from grim_jax.envs.compiled import CompiledEnv
+from grim_jax.envs import families
+from grim_jax.envs.compiled import CompiledEnv, Game
 from grim_jax.networks.config import NetworkConfig
-from grim_jax.pipeline import jobs
-from grim_jax.report import video
 from grim_jax.spec import MINATAR, Spec
 
 A, B, C = "minatar/breakout", "minatar/space_invaders", "minatar/freeway"
@@ -22,7 +21,7 @@ TWO_STATES = Spec("toy", (2,), "bool", actions=2)
 
 
 @dataclass(frozen=True)
-class StayOrLeave:
+class StayOrLeave(Game):
     """In state 0, action 0 pays 1 and stays, and action 1 leads to state 1. From there the game
     ends, paying 1 or 0.5. Its last observation looks like state 0, to expose any bootstrapping.
     """
@@ -41,7 +40,7 @@ class StayOrLeave:
 
 
 @dataclass(frozen=True)
-class ShortOrLong:
+class ShortOrLong(Game):
     """Pays 1 a step. Half of its episodes last 5 steps, and half 500."""
 
     spec: Spec = TWO_STATES
@@ -57,7 +56,7 @@ class ShortOrLong:
 
 
 @dataclass(frozen=True)
-class Signal:
+class Signal(Game):
     """Ten rounds in MinAtar's shape. One of 6 cells is lit, and its action pays 1.
 
     Every game lights channel 9 alike but wants other actions, so one overwrites another unless
@@ -81,8 +80,20 @@ class Signal:
 
 
 def use_games(games, patch):
-    for module in jobs, scoring, video:
-        patch(module, "make_env", lambda task, _: CompiledEnv(games[task], 100))
+    class Toys(families.Compiled):
+        def make(self, game, config):
+            return CompiledEnv(games[f"minatar/{game}"], 100)
+
+    patch(families, "BUILT_IN", families.BUILT_IN | {"minatar": Toys(MINATAR, None)})
+
+
+def constant_generator(**changes):
+    functions = {
+        "init": lambda key, context: ({"mean": jnp.zeros(context.spec.shape)}, ()),
+        "step": lambda params, state, key, context: (params, state, {}),
+        "sample": lambda params, key, n, spec: jnp.zeros((n, *spec.shape), bool),
+    }
+    return grim_jax.Method(generator=SimpleNamespace(**functions | changes))
 
 
 def toy_config(**changes):

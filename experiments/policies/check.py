@@ -14,8 +14,6 @@ import pandas as pd
 
 import grim_jax
 from grim_jax.engine.compiling import keep_freed_memory
-from grim_jax.engine.scoring import score
-from grim_jax.engine.training import stack
 
 HERE = Path(__file__).parent
 GAMES = {"teacher-pong": ["pong"], "teacher-boxing": ["boxing"]}
@@ -24,7 +22,8 @@ PAPER = grim_jax.preset("paper")
 
 
 def wrapped(game: str) -> gym.Env:
-    name = f"ALE/{game.title()}-v5"
+    gym.register_envs(ale_py)
+    name = f"ALE/{game.title().replace('_', '')}-v5"
     env = gym.make(name, frameskip=1, repeat_action_probability=0, full_action_space=True)
     return gym.wrappers.FrameStackObservation(gym.wrappers.AtariPreprocessing(env), 4)
 
@@ -45,13 +44,11 @@ def in_gymnasium(policy: grim_jax.Policy, game: str) -> np.ndarray:
 
 def main(names: list[str]) -> None:
     keep_freed_memory()
-    gym.register_envs(ale_py)
     path, rows = HERE / "scores.csv", []
     for name in names:
         policy = grim_jax.load_policy(HERE / f"{name}.npz")
         for game in GAMES[name]:
-            config = PAPER.override(env={"backend": "envpool"})
-            [[ours]] = score(config, [f"atari/{game}"], [0], stack([policy]), 0)
+            ours = grim_jax.evaluate(policy, tasks=[game]).iloc[0]
             theirs = in_gymnasium(policy, game)
             rows.append(
                 [name, game, ours.mean_return, ours.std_return, theirs.mean(), theirs.std()]

@@ -45,7 +45,7 @@ class AtRate:
 
     def step(self, state: Any, rate: Array, key: Array, iteration: Array) -> Any:
         config = replace(self.dqn.config, learning_rate=rate)
-        return DQN(config, self.dqn.env).step(state, None, key, iteration)
+        return replace(self.dqn, config=config).step(state, None, key, iteration)
 
 
 def scores(task: str, network: str, buffer: int, rows: list[tuple[float, int]]) -> np.ndarray:
@@ -59,7 +59,8 @@ def scores(task: str, network: str, buffer: int, rows: list[tuple[float, int]]) 
     teacher = {"steps": steps, "replay_size": buffer, "network": changes[network]}
     # Unpadded observations, so that the first layer starts as the authors' does.
     game = ClassicControl(PHYSICS[task], spec=replace(CLASSIC, shape=(inputs,)))
-    dqn = DQN(grim_jax.preset("classic", teacher=teacher).teacher, CompiledEnv(game, time_limit))
+    config = grim_jax.preset("classic", teacher=teacher).teacher
+    dqn = DQN(config, CompiledEnv(game, time_limit), config.network)
     rates, seeds = zip(*rows, strict=True)
     driver = Driver(AtRate(dqn, steps), stage_keys(seeds, f"teacher {task}"), jnp.array(rates))
     driver.advance(steps * 9 // 10)

@@ -1,6 +1,6 @@
 """Epsilon-greedy play in a batch of games, keeping score."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,13 +9,13 @@ from jax.typing import ArrayLike
 
 from grim_jax.agents.config import TeacherConfig
 from grim_jax.envs.base import Env, TimeStep
-from grim_jax.stage import Mean
+from grim_jax.stage import Mean, PyTree
 
 
 class Actor(NamedTuple):
     """Games in progress."""
 
-    env_state: Any
+    env_state: PyTree
     timestep: TimeStep
     score: Array
     """Each game's unclipped return so far."""

@@ -18,7 +18,7 @@ EPSILON = 0.1
 
 
 class Collected(NamedTuple):
-    """Collected states, as a replay whose notes are the policy's Q-values."""
+    """Collected states, as a replay whose extras are the policy's Q-values."""
 
     actor: Actor
     replay: Replay
@@ -31,7 +31,7 @@ class Collected(NamedTuple):
     @property
     def q_values(self) -> Array:
         """Shape (states, actions)."""
-        return self.replay.notes[: self.length].reshape(-1, self.replay.spec.actions)
+        return self.replay.extras[: self.length].reshape(-1, self.replay.spec.actions)
 
     def sample(self, key: Array, n: int) -> Array:
         """States drawn with replacement."""

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from typing import Literal
 
 from grim_jax.networks.config import NetworkConfig
-from grim_jax.settings import setting
+from grim_jax.settings import Traced, setting
 
 
 @dataclass(frozen=True)
-class LearnerConfig:
+class LearnerConfig(Traced):
     """What a teacher and the LTM have in common."""
 
     steps: int = setting(20_000_000, "Agent steps per task and seed. An Atari step is 4 frames.")
@@ -18,7 +18,9 @@ class LearnerConfig:
     batch_size: int = setting(32, "States per update.")
     replay_size: int = setting(200_000, "Steps that the replay holds. PQN has none.")
     update_period: int = setting(4, "Steps per update. PQN does not use it.")
-    optimiser: Literal["rmsprop", "adam", "radam", "soap"] = setting("rmsprop", "The optimiser.")
+    optimiser: Literal["rmsprop", "adam", "radam", "soap"] = setting(
+        "rmsprop", "The optimiser. soap learns Atari games in the fewest steps."
+    )
     learning_rate: float = setting(2.5e-4, "The learning rate at the start.")
     schedule: Literal["constant", "linear", "cosine"] = setting(
         "constant", "How the learning rate falls to 0 over the stage, if it does."
@@ -52,7 +54,7 @@ class TeacherConfig(LearnerConfig):
 
 
 @dataclass(frozen=True)
-class EvalConfig:
+class EvalConfig(Traced):
     """The one protocol that scores random play, teachers and the LTM."""
 
     episodes: int = setting(30, "Episodes per game, seed and evaluation.", high=10_000)

@@ -68,7 +68,7 @@ class DQN:
         def update(u: Array, carry: tuple[Learner, Policy, Array]) -> tuple[Learner, Policy, Array]:
             learner, target, total = carry
             time, env = replay.draw(jax.random.fold_in(update_key, u), c.batch_size, now, first=1)
-            taken = replay.notes_at(time, env)
+            taken = replay.extras_at(time, env)
 
             def loss(params: Params) -> Array:
                 return dqn_loss(

@@ -27,8 +27,13 @@ def descend(
     config: LearnerConfig, learner: Learner, loss: Callable[[Params], Array], steps: Array
 ) -> tuple[Learner, Array]:
     """One update on `loss`, at the learning rate for `steps` steps into the stage."""
+    value, gradient = jax.value_and_grad(loss)(learner.policy.params)
+    return follow(config, learner, gradient, steps), value
+
+
+def follow(config: LearnerConfig, learner: Learner, gradient: Params, steps: Array) -> Learner:
+    """`descend`, with the gradient already known."""
     policy = learner.policy
-    value, gradient = jax.value_and_grad(loss)(policy.params)
     # One factor, unlike optax's clipping, fuses with the update and so saves a pass over memory.
     norm = jnp.sqrt(sum(jnp.vdot(g, g) for g in jax.tree.leaves(gradient)))
     factor = config.max_gradient_norm / jnp.maximum(norm, config.max_gradient_norm)
@@ -36,7 +41,7 @@ def descend(
     direction, optimiser_state = _optimiser(config).update(gradient, learner.optimiser_state)
     rate = learning_rate(config, steps)
     params = jax.tree.map(lambda w, d: w - rate * d, policy.params, direction)
-    return Learner(policy.replace(params=params), optimiser_state), value
+    return Learner(policy.replace(params=params), optimiser_state)
 
 
 def learning_rate(config: LearnerConfig, steps: Array) -> Array:

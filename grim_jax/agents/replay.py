@@ -1,6 +1,6 @@
 """A ring of recent steps that holds each frame once."""
 
-from typing import Any, Self
+from typing import Self
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +9,7 @@ from jax import Array
 
 from grim_jax.envs.base import TimeStep
 from grim_jax.spec import Spec
-from grim_jax.stage import iterations
+from grim_jax.stage import PyTree, iterations
 
 
 class Replay(struct.PyTreeNode):
@@ -23,29 +23,29 @@ class Replay(struct.PyTreeNode):
     """The newest frame of each observation, flattened."""
     age: Array
     """How many earlier frames of the same game belong to the observation."""
-    notes: Any
+    extras: PyTree
     """Whatever the caller stores beside each observation."""
     spec: Spec = struct.field(pytree_node=False)
 
     @classmethod
-    def empty(cls, spec: Spec, size: int, timestep: TimeStep, notes: Any) -> Self:
+    def empty(cls, spec: Spec, size: int, timestep: TimeStep, extras: PyTree) -> Self:
         """Room for `size` steps like this one, and for the frames that the oldest needs."""
         rows = iterations(size, len(timestep.first)) + spec.history
-        row = (_newest_frame(spec, timestep), jnp.zeros_like(timestep.first, jnp.uint8), notes)
-        frames, age, notes = jax.tree.map(lambda x: jnp.zeros((rows, *x.shape), x.dtype), row)
-        return cls(frames, age, notes, spec)
+        row = (_newest_frame(spec, timestep), jnp.zeros_like(timestep.first, jnp.uint8), extras)
+        frames, age, extras = jax.tree.map(lambda x: jnp.zeros((rows, *x.shape), x.dtype), row)
+        return cls(frames, age, extras, spec)
 
-    def write(self, time: Array | int, timestep: TimeStep, notes: Any) -> Self:
+    def write(self, time: Array | int, timestep: TimeStep, extras: PyTree) -> Self:
         """Store one step of every env. Times must follow one another, from 0."""
         rows = len(self.age)
         older = jnp.minimum(self.age[(time - 1) % rows] + 1, self.spec.history - 1)
-        row = (_newest_frame(self.spec, timestep), jnp.where(timestep.first, 0, older), notes)
-        frames, age, notes = jax.tree.map(
+        row = (_newest_frame(self.spec, timestep), jnp.where(timestep.first, 0, older), extras)
+        frames, age, extras = jax.tree.map(
             lambda ring, x: jax.lax.dynamic_update_index_in_dim(ring, x, time % rows, 0),
-            (self.frames, self.age, self.notes),
+            (self.frames, self.age, self.extras),
             row,
         )
-        return self.replace(frames=frames, age=age, notes=notes)
+        return self.replace(frames=frames, age=age, extras=extras)
 
     def draw(self, key: Array, n: int, newest: Array | int, first: int = 0) -> tuple[Array, Array]:
         """Uniform times and envs, from time `first` on.
@@ -67,8 +67,8 @@ class Replay(struct.PyTreeNode):
         frames = self.frames[(time[:, None] - back) % rows, env[:, None]]
         return frames.swapaxes(1, 2).reshape(len(time), *self.spec.shape)
 
-    def notes_at(self, time: Array, env: Array) -> Any:
-        return jax.tree.map(lambda ring: ring[time % len(ring), env], self.notes)
+    def extras_at(self, time: Array, env: Array) -> PyTree:
+        return jax.tree.map(lambda ring: ring[time % len(ring), env], self.extras)
 
 
 def _newest_frame(spec: Spec, timestep: TimeStep) -> Array:

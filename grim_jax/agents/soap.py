@@ -44,7 +44,9 @@ def scale_by_soap() -> optax.GradientTransformation:
     def init(params: Params) -> SoapState:
         return SoapState(jnp.int32(0), [_start(w) for w in jax.tree.leaves(params)])
 
-    def update(gradient: Params, state: SoapState, params: Params = None) -> tuple[Params, SoapState]:
+    def update(
+        gradient: Params, state: SoapState, params: Params = None
+    ) -> tuple[Params, SoapState]:
         leaves, structure = jax.tree.flatten(gradient)
         t = state.updates + 1
         moments = [_observe(m, g) for m, g in zip(state.moments, leaves, strict=True)]
@@ -52,7 +54,7 @@ def scale_by_soap() -> optax.GradientTransformation:
         # Under `vmap`, `cond` would run both branches. A loop that no seed enters is skipped.
         _, moments = jax.lax.while_loop(
             lambda carry: carry[0],
-            lambda carry: (False, [_realign(m) for m in carry[1]]),
+            lambda carry: (jnp.bool_(False), [_realign(m) for m in carry[1]]),
             ((t % REFRESH == 0) | (t < REFRESH), moments),
         )
         return jax.tree.unflatten(structure, steps), SoapState(t, moments)

@@ -2,16 +2,15 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.tree_util import Partial
 
 from grim_jax import capacity
+from grim_jax.analysis.tracing import real_weights, trace
 from grim_jax.errors import InputError
-from grim_jax.stage import Params
+from grim_jax.stage import Params, PyTree
 
 BLOCK_BYTES = 900_000_000
 """The most that one block of Jacobians takes, unless the caller sets the block."""
@@ -22,11 +21,11 @@ BLOCK_ROWS = 512
 STRIP = 2048
 """Weights in each partial product."""
 
-Function = Callable[[Params, Any], Array]
+Function = Callable[[Params, PyTree], Array]
 
 
 def gram(
-    f: Function, params: Params, x1: Any, x2: Any, block: int | None, cosine: bool = False
+    f: Function, params: Params, x1: PyTree, x2: PyTree, block: int | None, cosine: bool = False
 ) -> Array:
     """Products of Jacobians, (n1, n2) or (n1, n2, k, k). As cosines, always (n1, n2)."""
     x1, x2 = as_batch(x1), None if x2 is None else as_batch(x2)
@@ -34,18 +33,21 @@ def gram(
         shapes = f"{_item_shapes(x1)} and {_item_shapes(x2)}"
         raise InputError(f"x1 and x2 must hold inputs of one shape, not {shapes}")
     n1, n2 = count(x1), count(x1 if x2 is None else x2)
-    out = jax.eval_shape(lambda params, x: f(params, x), params, x1)
+    weights, with_weights = real_weights(params)
+    out = jax.eval_shape(lambda weights, x: f(with_weights(weights), x), weights, x1)
     if getattr(out, "shape", ())[:1] != (n1,) or out.ndim > 2:
         raise InputError(
             f"for {n1} inputs, f must return shape ({n1},) or ({n1}, k), "
             f"not {jax.tree.map(jnp.shape, out)}"
         )
+    if not jnp.issubdtype(out.dtype, jnp.floating):
+        raise InputError(f"f must return real floating numbers, not {out.dtype}")
     k = out.shape[1] if out.ndim == 2 else 1
     shape = (n1, n2, k, k) if out.ndim == 2 and not cosine else (n1, n2)
     if not n1 * n2 * k:
         return jnp.zeros(shape, out.dtype)
     width = max(out.dtype.itemsize, 4)
-    per_input = width * k * sum(jnp.size(leaf) for leaf in jax.tree.leaves(params))
+    per_input = width * k * sum(jnp.size(leaf) for leaf in weights)
     if block is None:
         block = max(1, min(BLOCK_BYTES // max(per_input, 1), BLOCK_ROWS // k))
     elif block < 1:
@@ -56,15 +58,17 @@ def gram(
     capacity.require(
         size, f"a kernel of shape {shape}", "Use fewer inputs, outputs or a smaller block."
     )
-    return _gram(Partial(f), params, x1, x2, block, cosine).reshape(shape)
+    one = jax.tree.map(lambda x: x[:1], x1)
+    traced = trace(lambda weights, x: f(with_weights(weights), x), weights, one)
+    return _gram(traced, weights, x1, x2, block, cosine).reshape(shape)
 
 
-def as_batch(x: Any) -> Any:
+def as_batch(x: PyTree) -> PyTree:
     """An array, or a tuple or dict of arrays. A list is one array, as in NumPy."""
     return jax.tree.map(jnp.asarray, x, is_leaf=lambda node: isinstance(node, list))
 
 
-def count(batch: Any) -> int:
+def count(batch: PyTree) -> int:
     lengths = {leaf.shape[:1] for leaf in jax.tree.leaves(batch)}
     if len(lengths) != 1 or () in lengths:
         shapes = jax.tree.map(jnp.shape, batch)
@@ -74,9 +78,9 @@ def count(batch: Any) -> int:
 
 @partial(jax.jit, static_argnums=(4, 5))
 @jax.default_matmul_precision("highest")  # A GPU would otherwise round products to 10 bits.
-def _gram(f: Function, params: Params, x1: Any, x2: Any, block: int, cosine: bool) -> Array:
+def _gram(f: Function, params: Params, x1: PyTree, x2: PyTree, block: int, cosine: bool) -> Array:
     @jax.vmap
-    def jacobians(x: Any) -> list[Array]:
+    def jacobians(x: PyTree) -> list[Array]:
         """One matrix (outputs, weights) per leaf of `params`."""
         alone = jax.tree.map(lambda leaf: leaf[None], x)
         leaves = jax.tree.leaves(jax.jacobian(lambda p: f(p, alone).ravel())(params))
@@ -136,7 +140,7 @@ def _inner(a: Array, b: Array) -> Array:
     )
 
 
-def _split(batch: Any, block: int) -> Any:
+def _split(batch: PyTree, block: int) -> PyTree:
     """Equal blocks, as few as `block` allows. The last input is repeated to fill them."""
     n = count(batch)
     blocks = -(-n // block)
@@ -150,5 +154,5 @@ def _inverse_norms(jacobians: list[Array]) -> Array:
     return jnp.where(squares == 0, 0, jax.lax.rsqrt(jnp.where(squares == 0, 1.0, squares)))
 
 
-def _item_shapes(batch: Any) -> Any:
+def _item_shapes(batch: PyTree) -> PyTree:
     return jax.tree.map(lambda leaf: leaf.shape[1:], batch)

@@ -2,11 +2,11 @@
 
 `f(params, batch)` must treat the items of its batch independently, so no batch norm in training
 mode. Each function works under `jit` and `vmap`. `block` is the most inputs whose Jacobians are
-held at a time; it changes memory and time, never the result.
+held at a time; it changes memory and time, never the result. Gradients are taken
+for the real floating leaves of `params`: any others, such as a step counter, are held fixed.
 """
 
-from dataclasses import dataclass
-from typing import Any
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -16,10 +16,12 @@ from jax.typing import ArrayLike
 
 from grim_jax.analysis.blocks import Function, as_batch, count, gram
 from grim_jax.errors import InputError
-from grim_jax.stage import Params
+from grim_jax.stage import Params, PyTree
 
 
-def ntk(f: Function, params: Params, x1: Any, x2: Any = None, *, block: int | None = None) -> Array:
+def ntk(
+    f: Function, params: Params, x1: PyTree, x2: PyTree = None, *, block: int | None = None
+) -> Array:
     """The kernel between two batches, or within one.
 
     Returns:
@@ -30,7 +32,7 @@ def ntk(f: Function, params: Params, x1: Any, x2: Any = None, *, block: int | No
 
 
 def cosine_ntk(
-    f: Function, params: Params, x1: Any, x2: Any = None, *, block: int | None = None
+    f: Function, params: Params, x1: PyTree, x2: PyTree = None, *, block: int | None = None
 ) -> Array:
     """Cosines between whole Jacobians, shape (n1, n2). A zero gradient has cosine 0 with all."""
     return gram(f, params, x1, x2, block, cosine=True).clip(-1, 1)
@@ -39,8 +41,8 @@ def cosine_ntk(
 def action_ntk(
     f: Function,
     params: Params,
-    x1: Any,
-    x2: Any = None,
+    x1: PyTree,
+    x2: PyTree = None,
     *,
     actions1: ArrayLike | None = None,
     actions2: ArrayLike | None = None,
@@ -52,11 +54,13 @@ def action_ntk(
         x2 = x1
     first = _with_actions(f, params, x1, actions1)
     second = None if x2 is None else _with_actions(f, params, x2, actions2)
-    return (cosine_ntk if cosine else ntk)(_AtAction(f), params, first, second, block=block)
+    return (cosine_ntk if cosine else ntk)(
+        partial(_at_action, f), params, first, second, block=block
+    )
 
 
 def gradient_interference(
-    loss: Function, params: Params, batch: Any, *, block: int | None = None
+    loss: Function, params: Params, batch: PyTree, *, block: int | None = None
 ) -> Array:
     """Cosines between per-sample loss gradients, shape (n, n). Below 0, two samples conflict.
 
@@ -70,22 +74,16 @@ def gradient_interference(
 GREEDY = -1
 
 
-@dataclass(frozen=True)
-class _AtAction:
-    """A class, not a closure, so that a second call with the same `f` compiles nothing."""
-
-    f: Function
-
-    def __call__(self, params: Params, batch: tuple[Any, Array]) -> Array:
-        states, actions = batch
-        q = self.f(params, states)
-        actions = jnp.where(actions == GREEDY, q.argmax(axis=-1), actions)
-        return jnp.take_along_axis(q, actions[:, None], axis=-1)[:, 0]
+def _at_action(f: Function, params: Params, batch: tuple[PyTree, Array]) -> Array:
+    states, actions = batch
+    q = f(params, states)
+    actions = jnp.where(actions == GREEDY, q.argmax(axis=-1), actions)
+    return jnp.take_along_axis(q, actions[:, None], axis=-1)[:, 0]
 
 
-def _with_actions(f: Function, params: Params, x: Any, actions: Any) -> tuple[Any, Array]:
+def _with_actions(f: Function, params: Params, x: PyTree, actions: PyTree) -> tuple[PyTree, Array]:
     x = as_batch(x)
-    n, q = count(x), jax.eval_shape(lambda params, x: f(params, x), params, x)
+    n, q = count(x), jax.eval_shape(lambda x: f(params, x), x)
     if q.ndim != 2:
         raise InputError(f"f must return Q-values of shape (n, actions), not {q.shape}")
     if actions is None:

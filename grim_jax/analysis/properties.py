@@ -1,7 +1,7 @@
 """What the kernel says about one update (Lan, Vasan and Mahmood, arXiv 2509.19159)."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +10,7 @@ from jax.typing import ArrayLike
 
 from grim_jax.analysis.blocks import Function
 from grim_jax.analysis.kernels import ntk
+from grim_jax.analysis.tracing import real_weights
 from grim_jax.errors import InputError
 from grim_jax.stage import Params
 
@@ -38,8 +39,9 @@ def ntk_properties(
     """How far an update at the one input `x_t` spreads over the batch `x`, for a scalar `f`."""
     x, x_t = _batch_and_item(x, x_t)
     kernel = ntk(f, params, jnp.concatenate([x_t, x]), x_t)[:, 0]
-    if kernel.ndim > 1:
-        raise InputError("ntk_properties needs an f that returns shape (n,): pick one output")
+    if kernel.size > len(kernel):
+        raise InputError("ntk_properties needs an f with one output, of shape (n,) or (n, 1)")
+    kernel = kernel.ravel()
     own = kernel[0]
     spread = jnp.abs(kernel[1:]) / jnp.where(own > 0, own, 1)
     distance = jnp.linalg.norm((x.astype(float) - x_t).reshape(len(x), -1), axis=-1)
@@ -63,14 +65,15 @@ def sgd_step_change(
     """
     x, x_t = _batch_and_item(x, x_t)
     kernel = ntk(f, params, x, x_t)[:, 0]
-    slope = jax.grad(loss)(f(params, x_t)[0])
-    gradient = jax.grad(lambda p: loss(f(p, x_t)[0]))(params)
-    stepped = jax.tree.map(lambda w, g: w - learning_rate * g, params, gradient)
+    slope = jax.grad(lambda output: loss(output).sum())(f(params, x_t)[0])
+    weights, with_weights = real_weights(params)
+    gradient = jax.grad(lambda w: loss(f(with_weights(w), x_t)[0]).sum())(weights)
+    stepped = with_weights([w - learning_rate * g for w, g in zip(weights, gradient, strict=True)])
     with jax.default_matmul_precision("highest"):
         return Change(-learning_rate * jnp.dot(kernel, slope), f(stepped, x) - f(params, x))
 
 
-def _batch_and_item(x: Any, x_t: Any) -> tuple[Array, Array]:
+def _batch_and_item(x: ArrayLike, x_t: ArrayLike) -> tuple[Array, Array]:
     x, x_t = jnp.asarray(x), jnp.asarray(x_t)
     if x_t.shape not in (x.shape[1:], (1, *x.shape[1:])):
         raise InputError(f"x_t must be one input of shape {x.shape[1:]}, not {x_t.shape}")

@@ -4,16 +4,15 @@ import itertools
 import os
 import tomllib
 from collections.abc import Mapping
+from dataclasses import replace
 from importlib import resources
 from pathlib import Path
-from typing import Any
 
 import tomli_w
 
-from grim_jax import settings
+from grim_jax import frozen, settings, zoo
 from grim_jax.config.schema import Config
 from grim_jax.errors import InputError, unknown
-from grim_jax.spec import Spec
 
 _PRESETS = resources.files(__package__) / "presets"
 _BASES = {"atari": "paper", "minatar": "quickstart", "gym": "classic"}
@@ -24,21 +23,21 @@ def preset_names() -> list[str]:
     return sorted(file.name.removesuffix(".toml") for file in _PRESETS.iterdir())
 
 
-def preset(name: str | os.PathLike[str], /, **changes: Any) -> Config:
+def preset(name: str | os.PathLike[str], /, **changes: object) -> Config:
     """The config of a preset, or of a TOML file, with `changes` as in `Config.override`."""
     known = str(name).strip().lower().replace("_", "-")
     if known in preset_names():
         table = tomllib.loads((_PRESETS / f"{known}.toml").read_text("utf-8"))
         base = preset(table.pop("preset")) if "preset" in table else Config()
-        return _apply(base.override(table), changes)
-    if not Path(name).is_file() and not Path(name).suffix:
+        return _apply(replace(base.override(table), typed=frozenset()), changes)
+    if not (path := Path(name).expanduser()).is_file() and not path.suffix:
         raise unknown("preset", str(name), preset_names(), "A TOML file will also do.")
-    return _read_file(Path(name), changes)
+    return _read_file(path, changes)
 
 
-def base_preset(spec: Spec) -> Config:
-    """The usual settings for a family of games."""
-    return preset(_BASES[spec.family])
+def base_preset(family: str) -> Config:
+    """The usual settings for a family of games. Dense layers suit any family of a user's."""
+    return preset(_BASES.get(family, "classic"))
 
 
 def to_toml(config: Config) -> str:
@@ -58,13 +57,13 @@ def to_toml(config: Config) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _literal(value: Any) -> str:
+def _literal(value: object) -> str:
     if isinstance(value, tuple):
         return f"[{', '.join(map(_literal, value))}]"
     return tomli_w.dumps({"x": value}).removeprefix("x = ").strip()
 
 
-def _read_file(path: Path, changes: Mapping[str, Any]) -> Config:
+def _read_file(path: Path, changes: Mapping[str, object]) -> Config:
     try:
         table = settings.dotted(tomllib.loads(path.read_text("utf-8-sig")))
         if not table:
@@ -73,12 +72,18 @@ def _read_file(path: Path, changes: Mapping[str, Any]) -> Config:
             name = str(table.pop("preset")).strip().lower().replace("_", "-")
             if name not in preset_names():
                 raise unknown("preset", name, preset_names())
+            config = _apply(preset(name), table)
+        elif table.keys() >= frozen.FIRST_NAMES:  # Printed whole, so it lacks only later settings.
+            config = replace(Config().override({**frozen.DEFAULTS, **table}), typed=frozenset())
         else:
             tasks = changes.get("tasks", table.get("tasks", "minatar/breakout"))
-            name = _BASES[Config().override(tasks=tasks).spec.family]
-        config = _apply(preset(name), table)
-        beside = [str(path.parent / Path(file).expanduser()) for file in config.teachers]
-        config = config.override(teachers=beside)
+            near = Config().override(tasks=table.get("tasks", tasks))
+            config = _apply(base_preset(near.override(tasks=tasks).family), table)
+        beside = [
+            file if _in_zoo(file, path.parent) else str(path.parent / Path(file).expanduser())
+            for file in config.teachers
+        ]
+        config = replace(config, teachers=tuple(beside))
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text: save it as UTF-8") from None
     except (OSError, tomllib.TOMLDecodeError, InputError) as error:
@@ -86,11 +91,16 @@ def _read_file(path: Path, changes: Mapping[str, Any]) -> Config:
     return _apply(config, changes)
 
 
-def _apply(base: Config, changes: Mapping[str, Any]) -> Config:
+def _in_zoo(name: str, folder: Path) -> bool:
+    mine = (folder / name).is_file() or (folder / name / "manifest.json").exists()
+    return zoo.is_named(name) and not mine
+
+
+def _apply(base: Config, changes: Mapping[str, object]) -> Config:
     config = base.override(changes)
-    if config.spec.family not in (base.spec.family, "gym"):  # Any dense layers suit the last.
+    if config.family != base.family and config.family in ("atari", "minatar"):
         raise InputError(
-            f"{config.tasks[0]} needs other networks than these, which are for {base.spec.family}: "
-            f"start from a preset such as {_BASES[config.spec.family]}"
+            f"{config.tasks[0]} needs other networks than these, which are for {base.family}: "
+            f"start from a preset such as {_BASES[config.family]}"
         )
     return config

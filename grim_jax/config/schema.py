@@ -2,22 +2,21 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Literal
+from dataclasses import dataclass, field, replace
+from typing import Literal
 
 from grim_jax import settings
 from grim_jax.agents.config import EvalConfig, TeacherConfig
 from grim_jax.config.slurm import SlurmConfig
-from grim_jax.consolidation.config import EWCConfig, LTMConfig, ScratchConfig
+from grim_jax.consolidation.config import EWCConfig, LTMConfig, RegulariserConfig, ScratchConfig
 from grim_jax.envs.config import EnvConfig
-from grim_jax.envs.tasks import spec_of, task_name
+from grim_jax.envs.tasks import task_name
 from grim_jax.errors import InputError
 from grim_jax.generators.config import GeneratorConfig, TilesConfig
-from grim_jax.settings import setting
-from grim_jax.spec import Spec
+from grim_jax.settings import Value, setting
+from grim_jax.spec import SPECS, Spec
 
-MAX_LIST = 1024
-"""The most seeds, or methods, in one command."""
+_OF_A_METHOD = ("teacher", "ltm", "generator", "tiles", "ewc", "regulariser", "scratch")
 
 
 @dataclass(frozen=True)
@@ -26,14 +25,16 @@ class Variant:
 
     name: str
     base: str
-    changes: tuple[tuple[str, Any], ...]
+    changes: tuple[tuple[str, Value], ...]
 
 
 @dataclass(frozen=True)
 class Config:
     """Every setting of a run. Immutable: `override` gives a changed copy."""
 
-    tasks: tuple[str, ...] = setting(("atari/pong", "atari/boxing"), "The games, in order.")
+    tasks: tuple[str, ...] = setting(
+        ("atari/pong", "atari/boxing"), "The games, in order.", words=True
+    )
     seeds: tuple[int, ...] = setting(
         (0, 1, 2), "Seeds, trained as one batch.", low=0, high=2**32 - 1
     )
@@ -41,12 +42,13 @@ class Config:
         ("grim",),
         "none, noise, real, real-limited, ewc, online-ewc, repr, grim, grim-plus or a variant. "
         "As a flag, also FILE.py:NAME.",
+        words=True,
     )
     until: Literal["teachers", "scratch", "end"] = setting(
         "end", "Where to stop. scratch trains only what the from-scratch test needs."
     )
     teachers: tuple[str, ...] = setting(
-        (), "Take teachers from this run folder, or from one policy file per game, in order."
+        (), "Take teachers from zoo, from this run folder, or from one policy file per game."
     )
     checkpoint_seconds: float = setting(300.0, "Seconds between checkpoints of a stage.", low=0)
     tensorboard: bool = setting(False, "Whether to write TensorBoard logs in the run folder.")
@@ -60,15 +62,23 @@ class Config:
     scratch: ScratchConfig = ScratchConfig()
     slurm: SlurmConfig = SlurmConfig()
     tiles: TilesConfig = TilesConfig()
+    regulariser: RegulariserConfig = RegulariserConfig()
+    typed: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
+    """The settings that a user has set, as opposed to a preset."""
+
+    @property
+    def family(self) -> str:
+        return self.tasks[0].partition("/")[0]
 
     @property
     def spec(self) -> Spec:
-        return spec_of(self.tasks[0])
+        """That of a built-in family. A user's family has its own."""
+        return SPECS[self.family]
 
-    def override(self, changes: Mapping[str, Any] | None = None, /, **more: Any) -> "Config":
+    def override(self, changes: Mapping[str, object] | None = None, /, **more: object) -> "Config":
         """A copy with settings changed, nested as in TOML or dotted: `{"ltm.alpha": 0.5}`."""
         flat = settings.dotted({**(changes or {}), **more})
-        tables: dict[str, dict[str, Any]] = {}
+        tables: dict[str, dict[str, object]] = {}
         for key in [key for key in flat if key.startswith("variants.")]:
             # A dot ends the name, unless it is a decimal point, as in alpha-0.5.
             name, *inner = re.split(r"\.(?!\d)", key.removeprefix("variants."), maxsplit=1)
@@ -78,7 +88,8 @@ class Config:
         variants |= {name: _variant(name, table) for name, table in tables.items()}
         config = replace(
             config,
-            tasks=tuple(map(task_name, config.tasks)),
+            tasks=tuple(task_name(task, self.family) for task in config.tasks),
+            typed=self.typed.union(flat),
             methods=tuple(map(method_name, config.methods)),
             variants=tuple(variants.values()),
         )
@@ -86,7 +97,7 @@ class Config:
         _check_list("seeds", config.seeds)
         _check_list("methods", [method_key(name) for name in config.methods])
         for task in config.tasks:
-            if spec_of(task) != config.spec:
+            if task.partition("/")[0] != config.family:
                 raise InputError(
                     f"{config.tasks[0]} and {task} cannot share a network: "
                     "a run's games must all be of one family"
@@ -115,7 +126,7 @@ def method_key(spelling: str) -> str:
     return method_name(spelling).replace("_", "-")
 
 
-def method_settings(owner: str, changes: Mapping[str, Any]) -> dict[str, Any]:
+def method_settings(owner: str, changes: Mapping[str, object]) -> dict[str, Value]:
     """The checked settings of a variant, or of a user's method."""
     flat = settings.dotted(changes)
     try:
@@ -123,57 +134,21 @@ def method_settings(owner: str, changes: Mapping[str, Any]) -> dict[str, Any]:
     except InputError as error:
         raise InputError(f"{owner}: {error}") from None
     for name in flat:
-        if not name.startswith(("teacher.", "ltm.", "generator.", "tiles.", "ewc.", "scratch.")):
+        if name.partition(".")[0] not in _OF_A_METHOD:
             raise InputError(f"{owner} cannot set {name}, which all methods of a run share")
     return {name: checked[name] for name in sorted(flat)}
 
 
-def check(config: Config) -> None:
-    """Refuse settings that are each in range but cannot work together."""
-    teacher, ltm, generator = config.teacher, config.ltm, config.generator
-    teacher.network.check(config.spec, "teacher.network")
-    ltm.network.check(config.spec, "ltm.network")
-    if teacher.algorithm == "pqn" and (teacher.envs * teacher.rollout) % teacher.batch_size:
-        raise InputError(
-            f"teacher.batch_size ({teacher.batch_size}) must divide teacher.envs x "
-            f"teacher.rollout ({teacher.envs * teacher.rollout})"
-        )
-    if (
-        teacher.algorithm == "dqn"
-        and teacher.steps < teacher.learning_starts + teacher.update_period
-    ):
-        raise InputError(
-            f"the teacher would never learn: teacher.steps ({teacher.steps:,}) must exceed "
-            f"teacher.learning_starts ({teacher.learning_starts:,}) by teacher.update_period"
-        )
-    if ltm.steps < ltm.update_period:
-        raise InputError(
-            f"the LTM would never learn: ltm.steps ({ltm.steps}) is below "
-            f"ltm.update_period ({ltm.update_period})"
-        )
-    name, seen = ("twin", teacher) if generator.feature_network == "twin" else ("LTM", ltm)
-    judged = generator.kind == "gan" and generator.beta
-    if judged and generator.feature_layer > seen.network.depth(config.spec):
-        raise InputError(
-            f"generator.feature_layer is {generator.feature_layer}, but the {name} has only "
-            f"{seen.network.depth(config.spec)} hidden layers"
-        )
-    if not 1 <= len(generator.channels) <= 4:
-        raise InputError("generator.channels must list from 1 to 4 numbers")
-
-
-def _variant(name: str, table: dict[str, Any]) -> Variant:
+def _variant(name: str, table: dict[str, object]) -> Variant:
     base = table.pop("base", None)
     if not isinstance(base, str):
         raise InputError(f'variant {name} needs a base method, such as base = "grim"')
     return Variant(name, method_key(base), tuple(method_settings(f"variant {name}", table).items()))
 
 
-def _check_list(name: str, items: Sequence[Any]) -> None:
+def _check_list(name: str, items: Sequence[object]) -> None:
     if not items:
         raise InputError(f"{name} is empty")
-    if len(items) > MAX_LIST:
-        raise InputError(f"{name} has {len(items):,} entries, and the limit is {MAX_LIST:,}")
     for i, item in enumerate(items):
         if item in items[:i]:
             raise InputError(f"{name} lists {item} twice")

@@ -3,7 +3,6 @@
 import math
 import re
 from dataclasses import dataclass
-from typing import Any
 
 from grim_jax.errors import InputError
 from grim_jax.settings import setting
@@ -33,7 +32,13 @@ class SlurmConfig:
         seconds = sum(part * unit for part, unit in zip(parts, units, strict=False))
         return 1440 * int(found[1] or 0) + math.ceil(seconds / 60)
 
-    def parameters(self) -> dict[str, Any]:
+    @property
+    def memory_bytes(self) -> int | None:
+        """None if the cluster decides, or if the job asks for a whole node's, with 0."""
+        found = re.fullmatch(r"(\d+)([KMGT]?)B?", self.memory.upper().replace(" ", ""))
+        return (int(found[1]) << 10 * " KMGT".index(found[2] or "M") if found else 0) or None
+
+    def parameters(self) -> dict[str, object]:
         """Checked, as submitit takes them."""
         if 60 * self.minutes <= self.save_seconds:
             raise InputError(
@@ -44,7 +49,7 @@ class SlurmConfig:
         if not self.partition.isprintable():
             raise InputError(f"slurm.partition cannot be {self.partition!r}")
         # Dependants of a failed job leave the queue, where they would wait for ever.
-        more: dict[str, Any] = {"requeue": True, "kill-on-invalid-dep": "yes"}
+        more: dict[str, object] = {"requeue": True, "kill-on-invalid-dep": "yes"}
         for option in self.options:
             name, equals, value = option.removeprefix("--").partition("=")
             if not re.fullmatch(r"[a-z][a-z-]*", name) or not value.isprintable():

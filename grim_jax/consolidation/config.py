@@ -11,8 +11,11 @@ from grim_jax.settings import setting
 class LTMConfig(LearnerConfig):
     """The one network that holds every game."""
 
-    alpha: float = setting(
-        0.55, "The weight of the new game in the loss. Rehearsal gets the rest.", low=0, high=1
+    alpha: float | tuple[float, ...] = setting(
+        0.55,
+        "The weight of the new game in the loss, or one weight per game. Rehearsal gets the rest.",
+        low=0,
+        high=1,
     )
     targets: Literal["raw", "standard", "advantage"] = setting(
         "standard", "How the teacher's Q-values are normalised."
@@ -24,6 +27,11 @@ class LTMConfig(LearnerConfig):
         False, "Whether the new game gets 1 / games seen of the loss and the batch, not alpha."
     )
 
+    @property
+    def pseudo_states(self) -> int:
+        """How many are drawn: at most a batch per update."""
+        return min(self.pool_size, self.steps // self.update_period * self.batch_size)
+
 
 @dataclass(frozen=True)
 class EWCConfig:
@@ -33,6 +41,13 @@ class EWCConfig:
     online_strength: float = setting(75.0, "Lambda, for online-ewc.")
     decay: float = setting(0.99, "online-ewc: the share of the Fisher kept per game.", high=1)
     states: int = setting(3200, "States that give the Fisher, with one gradient each.")
+
+
+@dataclass(frozen=True)
+class RegulariserConfig:
+    """A regulariser of your own."""
+
+    states: int = setting(16_000, "States that the LTM collects, for `context.sample` to draw on.")
 
 
 @dataclass(frozen=True)

@@ -1,34 +1,40 @@
 """Distil a teacher into the LTM while rehearsing pseudo-states (eq. 3 to 5)."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from grim_jax.agents.acting import Actor, act, start
-from grim_jax.agents.learner import Learner, descend, start_learner, updates_due
+from grim_jax.agents.learner import Learner, follow, start_learner, updates_due
 from grim_jax.agents.replay import Replay
 from grim_jax.consolidation.config import LTMConfig
-from grim_jax.consolidation.ewc import Anchor
+from grim_jax.consolidation.objectives import Objective
 from grim_jax.envs.base import Env
 from grim_jax.generators.stages import Pool
-from grim_jax.losses import distillation_error, ltm_loss, rescale
 from grim_jax.policy import Policy
-from grim_jax.stage import Mean, Metrics, Params
+from grim_jax.stage import Mean, Metrics, Params, PyTree
+
+Terms = dict[str, Array]
+
+
+class Penalty(Protocol):
+    """A pytree that holds the LTM's weights back."""
+
+    def penalty(self, params: Params) -> Array: ...
 
 
 class ConsolidateInputs(NamedTuple):
     ltm: Policy
     """The weights to start from."""
     teacher: Policy
-    statistics: tuple[Array, Array]
-    """The shift and scale of the teacher's Q-values."""
+    statistics: PyTree
+    """The objective's, of the teacher's Q-values."""
     pool: Pool | None
     """Pseudo-states with the previous LTM's Q-values, or None for distillation alone."""
-    anchor: Anchor | None = None
-    """The penalty of EWC."""
+    penalties: tuple[Penalty, ...] = ()
 
 
 class ConsolidateState(NamedTuple):
@@ -44,6 +50,7 @@ class Consolidate:
 
     config: LTMConfig
     env: Env
+    objective: Objective
     shares: int = 2
     """The current game gives one in this many of an update's 2 x `batch_size` states."""
 
@@ -67,38 +74,49 @@ class Consolidate:
     ) -> tuple[ConsolidateState, Metrics]:
         c, ltm, seen = self.config, state.learner.policy, state.actor.observation
         act_key, update_key = jax.random.split(key)
-        targets = rescale(inputs.teacher(seen), *inputs.statistics, c.targets)
+        targets = self.objective.label(inputs.teacher(seen), inputs.statistics)
         replay = state.replay.write(iteration, state.actor.timestep, targets)
         actor, _ = act(self.env, state.actor, ltm(seen), c.epsilon, act_key)
-        new = max(1, round(2 * c.batch_size / self.shares))
 
-        def update(u: Array, carry: tuple[Learner, Array]) -> tuple[Learner, Array]:
+        def update(u: Array, carry: tuple[Learner, Terms]) -> tuple[Learner, Terms]:
+            learner, totals = carry
             real_key, pseudo_key = jax.random.split(jax.random.fold_in(update_key, u))
-            at = replay.draw(real_key, new, iteration)
-            states, q_teacher = replay.observations_at(*at), replay.notes_at(*at)
-
-            def error(params: Params) -> Array:
-                if inputs.pool is None:
-                    return distillation_error(ltm.apply(params, states), q_teacher).mean()
-                pseudo, q_previous = inputs.pool.sample(pseudo_key, 2 * c.batch_size - new)
-                assert q_previous is not None
-                both = ltm.apply(params, jnp.concatenate([states, pseudo]))
-                q, q_pseudo = jnp.split(both, [new])
-                return ltm_loss(
-                    q, q_teacher, q_pseudo=q_pseudo, q_previous=q_previous, alpha=c.alpha
-                )
-
-            def loss(params: Params) -> Array:
-                value = error(params)
-                return value if inputs.anchor is None else value + inputs.anchor.penalty(params)
-
-            learner, value = descend(c, carry[0], loss, u * c.update_period)
-            return learner, carry[1] + value
+            at = replay.draw(real_key, max(1, round(2 * c.batch_size / self.shares)), iteration)
+            batch = replay.observations_at(*at), replay.extras_at(*at)
+            gradient, terms = jax.grad(self._loss, has_aux=True)(
+                learner.policy.params, *batch, inputs, pseudo_key
+            )
+            learner = follow(c, learner, gradient, u * c.update_period)
+            return learner, jax.tree.map(jnp.add, totals, terms)
 
         first, last = updates_due(c, iteration)
-        learner, total = jax.lax.fori_loop(first, last, update, (state.learner, jnp.zeros(())))
-        metrics = {"return": actor.finished_scores, "loss": Mean.of(total, last - first)}
-        return ConsolidateState(learner, actor, replay), metrics
+        names = ["loss", "distillation"] + ["rehearsal"] * (inputs.pool is not None)
+        zeros = dict.fromkeys(names + ["penalty"] * bool(inputs.penalties), jnp.zeros(()))
+        learner, totals = jax.lax.fori_loop(first, last, update, (state.learner, zeros))
+        metrics = {name: Mean.of(total, last - first) for name, total in totals.items()}
+        return ConsolidateState(learner, actor, replay), metrics | {"return": actor.finished_scores}
+
+    def _loss(
+        self, params: Params, states: Array, labels: Array, inputs: ConsolidateInputs, key: Array
+    ) -> tuple[Array, Terms]:
+        """Eq. 3, and its terms before `alpha` weighs them."""
+        c, ltm, error = self.config, inputs.ltm, self.objective.loss
+        if inputs.pool is None:
+            terms = {"distillation": (loss := error(ltm.apply(params, states), labels).mean())}
+        else:
+            pseudo, q_previous = inputs.pool.sample(key, 2 * c.batch_size - len(states))
+            assert q_previous is not None and not isinstance(c.alpha, tuple)
+            both = ltm.apply(params, jnp.concatenate([states, pseudo]))
+            q, q_pseudo = jnp.split(both, [len(states)])
+            new, old = error(q, labels).mean(), error(q_pseudo, q_previous).mean()
+            loss, terms = (
+                c.alpha * new + (1 - c.alpha) * old,
+                {"distillation": new, "rehearsal": old},
+            )
+        if inputs.penalties:
+            terms["penalty"] = jnp.stack([each.penalty(params) for each in inputs.penalties]).sum()
+            loss += terms["penalty"]
+        return loss, terms | {"loss": loss}
 
     def with_actor(
         self, state: ConsolidateState, actor: Actor, iteration: Array

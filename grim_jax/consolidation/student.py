@@ -7,17 +7,18 @@ from jax import Array
 
 from grim_jax.agents.learner import Learner, descend, start_learner
 from grim_jax.consolidation.config import LTMConfig
+from grim_jax.consolidation.objectives import Objective
 from grim_jax.generators.stages import Pool
-from grim_jax.losses import distillation_error, rescale, target_statistics
+from grim_jax.networks.base import Network
 from grim_jax.policy import fresh_policy
 from grim_jax.spec import Spec
-from grim_jax.stage import Mean, Metrics, Params
+from grim_jax.stage import Mean, Metrics, Params, PyTree
 
 
 class StudentState(NamedTuple):
     learner: Learner
-    statistics: tuple[Array, Array]
-    """The shift and scale of the pool's labels."""
+    statistics: PyTree
+    """The objective's, of the pool's labels."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,8 @@ class Student:
 
     config: LTMConfig
     spec: Spec
+    network: Network
+    objective: Objective
 
     @property
     def steps(self) -> int:
@@ -35,14 +38,10 @@ class Student:
     def stride(self) -> int:
         return self.config.update_period
 
-    @property
-    def _targets(self) -> str:
-        return "standard" if self.config.targets == "raw" else self.config.targets
-
     def init(self, key: Array, pool: Pool) -> StudentState:
         assert pool.labels is not None
-        policy = fresh_policy(self.config.network, self.spec, key)
-        statistics = target_statistics(pool.labels, self._targets)
+        policy = fresh_policy(self.network, self.spec, key)
+        statistics = self.objective.statistics(pool.labels.reshape(-1, self.spec.actions))
         return StudentState(start_learner(self.config, policy), statistics)
 
     def step(
@@ -50,10 +49,10 @@ class Student:
     ) -> tuple[StudentState, Metrics]:
         states, labels = pool.sample(key, self.config.batch_size)
         assert labels is not None
-        targets = rescale(labels, *state.statistics, self._targets)
+        targets = self.objective.label(labels, state.statistics)
 
         def loss(params: Params) -> Array:
-            return distillation_error(state.learner.policy.apply(params, states), targets).mean()
+            return self.objective.loss(state.learner.policy.apply(params, states), targets).mean()
 
         learner, value = descend(self.config, state.learner, loss, iteration * self.stride)
         return state._replace(learner=learner), {"loss": Mean.of(value)}

@@ -3,14 +3,15 @@
 import ctypes
 import os
 import platform
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache, wraps
 from typing import Any, NamedTuple
 
 import jax
 from jax.sharding import Mesh
 
-from grim_jax.spec import ATARI
+from grim_jax.stage import PyTree
 
 
 class Shape(NamedTuple):
@@ -20,21 +21,25 @@ class Shape(NamedTuple):
     mesh: Mesh
 
 
-def program(donate: tuple[int, ...] = ()) -> Callable[[Callable[..., Any]], Any]:
+def program(donate: tuple[int, ...] = ()) -> Callable[[Callable[..., PyTree]], Any]:
     """`jax.jit` with a `Shape` as its static first argument, and our options for that shape."""
 
-    def decorate(function: Callable[..., Any]) -> Any:
+    def decorate(function: Callable[..., PyTree]) -> Any:
         @cache
-        def jitted(atari: bool) -> Any:
+        def jitted(screens: bool) -> Any:
             return jax.jit(
-                function, static_argnums=0, donate_argnums=donate, compiler_options=_options(atari)
+                function,
+                static_argnums=0,
+                donate_argnums=donate,
+                compiler_options=_options(screens),
             )
 
         def suited(shape: Shape) -> Any:
-            return jitted(getattr(getattr(shape.stage, "env", shape.stage), "spec", None) == ATARI)
+            spec = getattr(getattr(shape.stage, "env", shape.stage), "spec", None)
+            return jitted(spec is not None and spec.is_screen)
 
         @wraps(function)
-        def call(shape: Shape, *rest: Any) -> Any:
+        def call(shape: Shape, *rest: PyTree) -> PyTree:
             return suited(shape)(shape, *rest)
 
         call.lower = lambda shape, *rest: suited(shape).lower(shape, *rest)  # type: ignore[attr-defined]
@@ -44,14 +49,14 @@ def program(donate: tuple[int, ...] = ()) -> Callable[[Callable[..., Any]], Any]
 
 
 @cache
-def _options(atari: bool) -> dict[str, Any]:
+def _options(screens: bool) -> dict[str, int | str]:
     """Those for CPU that this XLA knows, and that the user's XLA_FLAGS do not set."""
     wanted: dict[str, Any] = {
         # Higher levels take twice as long to compile, and run no faster.
         "xla_backend_optimization_level": 1,
         # YNNPACK is best left to lone products and long sums. It is slower at convolutions.
         "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"
-        + ",LIBRARY_FUSION_TYPE_REDUCE" * atari,
+        + ",LIBRARY_FUSION_TYPE_REDUCE" * screens,
     }
     options = {}
     for name, value in wanted.items():
@@ -62,6 +67,17 @@ def _options(atari: bool) -> dict[str, Any]:
             except jax.errors.JaxRuntimeError:
                 continue
     return options
+
+
+@contextmanager
+def pinned() -> Iterator[None]:
+    """Fix those of JAX's options that would change results, whatever the user's own are."""
+    with (
+        jax.enable_x64(False),
+        jax.default_prng_impl("threefry2x32"),
+        jax.threefry_partitionable(True),
+    ):
+        yield
 
 
 def keep_freed_memory() -> None:

@@ -4,13 +4,12 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
 
 import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from grim_jax.stage import iterations
+from grim_jax.stage import PyTree, iterations
 
 _BY_SEED = PartitionSpec("seeds")
 
@@ -33,20 +32,20 @@ class Layout:
         parts = np.array_split(np.arange(self.seeds), self.mesh.size)
         return np.concatenate([np.resize(part, self.share) for part in parts])
 
-    def spread(self, tree: Any) -> Any:
+    def spread(self, tree: PyTree) -> PyTree:
         """Put arrays, whose first axis is seeds, on the devices. Those already there stay."""
         rows = self.rows
         tree = jax.tree.map(lambda x: x if len(x) == len(rows) else x[rows], tree)
         return jax.device_put(tree, NamedSharding(self.mesh, _BY_SEED))
 
-    def gather(self, tree: Any) -> Any:
+    def gather(self, tree: PyTree) -> PyTree:
         """The seeds' rows, on the host."""
         tree, rows = jax.device_get(tree), self.rows
         if len(rows) == self.seeds:
             return tree
         return jax.tree.map(lambda x: x[np.unique(rows, return_index=True)[1]], tree)
 
-    def each_seed(self, function: Callable[..., Any], *arguments: Any) -> Any:
+    def each_seed(self, function: Callable[..., PyTree], *arguments: PyTree) -> PyTree:
         """Call a function that is written for one seed, where each seed's arrays are."""
         return _each_seed(function, self.mesh)(*self.spread(arguments))
 
@@ -56,13 +55,15 @@ def layout(seeds: int) -> Layout:
     return Layout(seeds, Mesh(jax.local_devices()[:seeds], ("seeds",)))
 
 
-def on_each_device(function: Callable[..., Any], mesh: Mesh, shared: Any = ()) -> Any:
+def on_each_device(
+    function: Callable[..., PyTree], mesh: Mesh, shared: PyTree = ()
+) -> Callable[..., PyTree]:
     """`function(shared, *rows)`, called on each device with that device's rows alone.
 
     A sharded `jit` would not do: it gathers the arguments of an emulator's callback.
     """
 
-    def call(*rows: Any) -> Any:
+    def call(*rows: PyTree) -> PyTree:
         specs = (PartitionSpec(), *[_BY_SEED] * len(rows))
         mapped = jax.shard_map(
             function, mesh=mesh, in_specs=specs, out_specs=_BY_SEED, check_vma=False
@@ -89,5 +90,5 @@ def split_cpu(seeds: int) -> None:
 
 
 @lru_cache(maxsize=16)
-def _each_seed(function: Callable[..., Any], mesh: Mesh) -> Any:
+def _each_seed(function: Callable[..., PyTree], mesh: Mesh) -> Callable[..., PyTree]:
     return jax.jit(on_each_device(lambda _, *rows: jax.vmap(function)(*rows), mesh))

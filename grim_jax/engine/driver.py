@@ -4,7 +4,7 @@ import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Generic
 
 import jax
 import jax.numpy as jnp
@@ -15,9 +15,9 @@ from grim_jax.agents.acting import start
 from grim_jax.engine import interrupts
 from grim_jax.engine.compiling import Shape, program
 from grim_jax.engine.devices import layout, on_each_device
-from grim_jax.engine.tracing import fill, hollow
-from grim_jax.envs.atari import AtariEnv
-from grim_jax.stage import Metrics, Stage, iterations
+from grim_jax.engine.tracing import with_floats, without_floats
+from grim_jax.envs.host import raise_failure
+from grim_jax.stage import Inputs, Metrics, PyTree, Stage, State, iterations
 
 MAX_CHUNK_STEPS = 4096
 """Short enough that Ctrl-C is prompt and that float32 sums within a chunk stay accurate."""
@@ -35,14 +35,14 @@ def stage_keys(seeds: Sequence[int], name: str) -> Array:
     return jnp.stack([jax.random.fold_in(jax.random.key(seed), salt) for seed in seeds])
 
 
-class Driver:
+class Driver(Generic[State]):
     """A stage in progress. The first axis of `keys`, `inputs` and `state` is the layout's rows."""
 
     def __init__(
         self,
-        stage: Stage,
+        stage: Stage[State, Inputs],
         keys: Array,
-        inputs: Any,
+        inputs: Inputs,
         on_progress: OnProgress = lambda steps, totals: None,
     ) -> None:
         self.stage, self.on_progress, self.layout = stage, on_progress, layout(len(keys))
@@ -52,7 +52,7 @@ class Driver:
         self.chunk = max(1, min(self.length // 100, MAX_CHUNK_STEPS // stage.stride))
         with interrupts.held():
             state = _init(*self._compiled_as(stage), self.keys, self.inputs)
-            self.state = jax.block_until_ready(state)
+            self.state: State = _awaited(state)
         self._program = self._compiled_as(_for_any_game(stage))
 
     def advance(self, until: int) -> Totals:
@@ -62,7 +62,7 @@ class Driver:
             stop = min(self.iteration + self.chunk, until)
             with interrupts.held():
                 interrupts.check()
-                self.state, metrics = jax.block_until_ready(
+                self.state, metrics = _awaited(
                     _chunk(*self._program, self.state, self.inputs, self.keys, self.iteration, stop)
                 )
                 self.iteration = stop
@@ -72,22 +72,23 @@ class Driver:
             self.on_progress(stop * self.stage.stride, chunk)
         return totals
 
-    def finish(self) -> Any:
+    def finish(self) -> State:
         """Run to the end, and return the final state."""
         self.advance(self.length)
         return self.state
 
-    def resume(self, state: Any, iteration: int) -> None:
-        """Go on from a saved state. Emulators cannot be saved, so their games start afresh."""
+    def resume(self, state: State, iteration: int) -> None:
+        """Go on from a saved state. Games on the host cannot be saved, so they start afresh."""
+        del self.state  # Or three copies would be held at once.
         self.state, self.iteration = self.layout.spread(state), iteration
-        if isinstance(getattr(self.stage, "env", None), AtariEnv):
+        if hasattr(self.stage, "env") and not self.stage.env.resumable:
             with interrupts.held():
                 shape = Shape(self.stage, self.layout.mesh)
                 restarted = _restart(shape, self.state, self.keys, iteration)
-                self.state = jax.block_until_ready(restarted)
+                self.state = _awaited(restarted)
 
     def _compiled_as(self, stage: Stage) -> tuple[Shape, list[float]]:
-        shell, numbers = hollow(stage)
+        shell, numbers = without_floats(stage)
         return Shape(shell, self.layout.mesh), numbers
 
 
@@ -96,15 +97,20 @@ def add_totals(totals: Totals, more: Totals) -> None:
         totals[name] = totals.get(name, 0) + value
 
 
-def _for_any_game(stage: Any) -> Stage:
-    env = getattr(stage, "env", None)
-    return replace(stage, env=env.once_started()) if isinstance(env, AtariEnv) else stage
+def _awaited(results: PyTree) -> PyTree:
+    jax.block_until_ready(results)
+    raise_failure()
+    return results
+
+
+def _for_any_game(stage: PyTree) -> Stage:
+    return replace(stage, env=stage.env.once_started()) if hasattr(stage, "env") else stage
 
 
 @program()
-def _init(shape: Shape, numbers: list[float], keys: Array, inputs: Any) -> Any:
-    def init(numbers: list[float], keys: Array, inputs: Any) -> Any:
-        stage = fill(shape.stage, numbers)
+def _init(shape: Shape, numbers: list[float], keys: Array, inputs: PyTree) -> PyTree:
+    def init(numbers: list[float], keys: Array, inputs: PyTree) -> PyTree:
+        stage = with_floats(shape.stage, numbers)
         state = jax.vmap(lambda key, x: stage.init(jax.random.split(key)[0], x))(keys, inputs)
         # A weakly typed leaf would change type in the first chunk, and so compile a second time.
         return jax.tree.map(lambda x: x.astype(x.dtype) if x.weak_type else x, state)
@@ -116,28 +122,28 @@ def _init(shape: Shape, numbers: list[float], keys: Array, inputs: Any) -> Any:
 def _chunk(
     shape: Shape,
     numbers: list[float],
-    state: Any,
-    inputs: Any,
+    state: PyTree,
+    inputs: PyTree,
     keys: Array,
     first: Array,
     stop: Array,
-) -> tuple[Any, Metrics]:
+) -> tuple[PyTree, Metrics]:
     shared = numbers, jnp.int32(first), jnp.int32(stop)
     return on_each_device(partial(_iterate, shape.stage), shape.mesh, shared)(state, inputs, keys)
 
 
 def _iterate(
-    shell: Stage, shared: Any, state: Any, inputs: Any, keys: Array
-) -> tuple[Any, Metrics]:
+    shell: Stage, shared: PyTree, state: PyTree, inputs: PyTree, keys: Array
+) -> tuple[PyTree, Metrics]:
     numbers, first, stop = shared
-    stage = fill(shell, numbers)
+    stage = with_floats(shell, numbers)
 
     @jax.jit  # So that `eval_shape` and the loop share one trace.
     @partial(jax.vmap, in_axes=(0, 0, 0, None))
-    def step(state: Any, inputs: Any, key: Array, iteration: Array) -> tuple[Any, Metrics]:
+    def step(state: PyTree, inputs: PyTree, key: Array, iteration: Array) -> tuple[PyTree, Metrics]:
         return stage.step(state, inputs, jax.random.fold_in(key, iteration), iteration)
 
-    def body(iteration: Array, carry: tuple[Any, Metrics]) -> tuple[Any, Metrics]:
+    def body(iteration: Array, carry: tuple[PyTree, Metrics]) -> tuple[PyTree, Metrics]:
         state, metrics = step(carry[0], inputs, keys, iteration)
         return state, jax.tree.map(jnp.add, carry[1], metrics)
 
@@ -147,11 +153,11 @@ def _iterate(
 
 
 @program(donate=(1,))
-def _restart(shape: Shape, state: Any, keys: Array, iteration: Array) -> Any:
+def _restart(shape: Shape, state: PyTree, keys: Array, iteration: Array) -> PyTree:
     stage, mesh = shape
 
     @partial(jax.vmap, in_axes=(None, 0, 0))
-    def restart(iteration: Array, state: Any, key: Array) -> Any:
+    def restart(iteration: Array, state: PyTree, key: Array) -> PyTree:
         key = jax.random.fold_in(jax.random.split(key, 3)[2], iteration)  # Unused until now.
         return stage.with_actor(state, start(stage.env, key, stage.config.envs), iteration)
 

@@ -10,25 +10,32 @@ from grim_jax.agents.config import EvalConfig
 from grim_jax.agents.evaluation import Evaluation
 from grim_jax.config.schema import Config
 from grim_jax.engine.driver import Driver, stage_keys
-from grim_jax.envs.base import Env
-from grim_jax.envs.emulators import closing_pools
-from grim_jax.envs.make import make_env
+from grim_jax.envs.base import Env, Family
+from grim_jax.envs.families import family_of
+from grim_jax.envs.host import closing_pools
+from grim_jax.envs.tasks import game_of
 from grim_jax.policy import Policy
-from grim_jax.storage.store import Score
+from grim_jax.storage.records import Score
 
 Scores = list[list[Score]]
 """A list per seed."""
 
 
 def score(
-    config: Config, tasks: Sequence[str], seeds: Sequence[int], policy: Policy | None, step: int
+    config: Config,
+    tasks: Sequence[str],
+    seeds: Sequence[int],
+    policy: Policy | None,
+    step: int,
+    family: Family | None = None,
 ) -> Scores:
     """Play each game, at random if there is no policy. A seed always meets the same episodes."""
     c = config.eval
     scores: Scores = [[] for _ in seeds]
+    # The cap on episodes is `eval.max_steps`, never the time limit of training.
+    rules = replace(config.env, time_limit=c.max_steps + 100)
     for task in tasks:
-        # The cap on episodes is `eval.max_steps`, never the time limit of training.
-        env = make_env(task, replace(config.env, time_limit=c.max_steps + 100))
+        env = (family or family_of(task)).make(game_of(task), rules)
         played = play_episodes(c, env, stage_keys(seeds, f"evaluation {task}"), policy)
         for mine, returns, capped in zip(scores, *played, strict=True):
             mean, std = float(np.mean(returns)), float(np.std(returns))

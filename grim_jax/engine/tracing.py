@@ -4,22 +4,19 @@ A setting of 0 stays in the program, since it may switch a part off, as `beta` d
 """
 
 import copy
-import dataclasses
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import TypeVar
 
-from grim_jax.agents.config import EvalConfig, LearnerConfig
-from grim_jax.generators.config import GeneratorConfig
-from grim_jax.generators.gan import GAN
+from grim_jax.settings import Traced
 
-_SECTIONS = (LearnerConfig, GeneratorConfig, EvalConfig)
+T = TypeVar("T")
 
 
-def hollow(stage: Any) -> tuple[Any, list[float]]:
+def without_floats(stage: T) -> tuple[T, list[float]]:
     """The stage with None for each of those settings, and their values."""
     numbers: list[float] = []
 
-    def take(value: Any) -> Any:
+    def take(value: object) -> object:
         if type(value) is not float or not value:
             return value
         numbers.append(value)
@@ -28,19 +25,18 @@ def hollow(stage: Any) -> tuple[Any, list[float]]:
     return _map_settings(take, stage), numbers
 
 
-def fill(shell: Any, numbers: Iterable[Any]) -> Any:
-    """The inverse of `hollow`."""
+def with_floats(shell: T, numbers: Iterable[object]) -> T:
+    """The inverse of `without_floats`."""
     remaining = iter(numbers)
     return _map_settings(lambda value: next(remaining) if value is None else value, shell)
 
 
-def _map_settings(change: Callable[[Any], Any], stage: Any) -> Any:
-    result = copy.copy(stage)
-    for field in dataclasses.fields(stage):
-        value = getattr(stage, field.name)
-        if isinstance(stage, _SECTIONS):
-            value = change(value)
-        elif isinstance(value, (GAN, *_SECTIONS)):
+def _map_settings(change: Callable[[object], object], holder: T) -> T:
+    result = copy.copy(holder)
+    for name, value in vars(holder).items():
+        if isinstance(value, Traced):
             value = _map_settings(change, value)
-        object.__setattr__(result, field.name, value)
+        elif isinstance(holder, Traced):
+            value = change(value)
+        object.__setattr__(result, name, value)
     return result

@@ -1,11 +1,14 @@
-"""The batched interface that every family of games implements."""
+"""The batched interface that every game implements, and the family that games belong to."""
 
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Protocol
 
 import jax.numpy as jnp
 from jax import Array
 
+from grim_jax.envs.config import EnvConfig
 from grim_jax.spec import Spec
+from grim_jax.stage import PyTree
 
 
 class TimeStep(NamedTuple):
@@ -37,6 +40,40 @@ class Env(Protocol):
     @property
     def spec(self) -> Spec: ...
 
-    def reset(self, key: Array, n: int) -> tuple[Any, TimeStep]: ...
+    @property
+    def distinct_actions(self) -> tuple[int, ...]:
+        """Any other action does the same as one of these."""
 
-    def step(self, state: Any, key: Array, action: Array) -> tuple[Any, TimeStep]: ...
+    @property
+    def resumable(self) -> bool:
+        """Whether a saved state holds the games in progress."""
+
+    def reset(self, key: Array, n: int) -> tuple[PyTree, TimeStep]: ...
+
+    def step(self, state: PyTree, key: Array, action: Array) -> tuple[PyTree, TimeStep]: ...
+
+    def once_started(self) -> "Env":
+        """All that `step` needs. Games that agree in this share a compiled program."""
+
+    def unpadded(self) -> "Env":
+        """The game with only its own channels, if it can. Padding is 0, so it only costs time."""
+
+
+class Family(Protocol):
+    """Games that share one `Spec`, and so can share a network. A task is named `family/game`."""
+
+    @property
+    def spec(self) -> Spec: ...
+
+    def games(self) -> Sequence[str]: ...
+
+    def make(self, game: str, config: EnvConfig) -> Env: ...
+
+    def identity(self, game: str, config: EnvConfig) -> Mapping[str, object]:
+        """All that the game's rules depend on, for stage keys."""
+
+    def settle(self, config: EnvConfig) -> EnvConfig:
+        """The config with a choice in place of each "auto" that this family reads."""
+
+    def notices(self, game: str, config: EnvConfig) -> list[str]:
+        """Try the game before any work. Returns what its user should know."""

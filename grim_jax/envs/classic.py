@@ -4,12 +4,13 @@ The dynamics are those of Sutton and Barto's "Reinforcement Learning: An Introdu
 """
 
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Protocol
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
+from grim_jax.envs.compiled import Game
 from grim_jax.spec import CLASSIC, Spec
 
 
@@ -86,8 +87,8 @@ PHYSICS: dict[str, Physics] = {"MountainCar-v0": MountainCar(), "Acrobot-v1": Ac
 
 
 @dataclass(frozen=True)
-class ClassicControl:
-    """A `Game`, with its observation zero-padded to the length that `spec` gives."""
+class ClassicControl(Game):
+    """Its observation is zero-padded to the length that `spec` gives."""
 
     physics: Physics
     sticky_actions: float = 0.0
@@ -96,13 +97,15 @@ class ClassicControl:
     def start(self, key: Array) -> tuple[Array, Array]:
         return self.physics.start(key), jnp.int32(1)
 
-    def move(self, state: Any, key: Array, action: Array) -> tuple[Any, Array, Array]:
+    def move(
+        self, state: tuple[Array, Array], key: Array, action: Array
+    ) -> tuple[tuple[Array, Array], Array, Array]:
         body, previous = state
         if self.sticky_actions:
             action = jnp.where(jax.random.bernoulli(key, self.sticky_actions), previous, action)
         body, reward, reached = self.physics.push(body, action - 1)
         return (body, action), reward, reached
 
-    def observe(self, state: Any) -> Array:
+    def observe(self, state: tuple[Array, Array]) -> Array:
         seen = self.physics.observe(state[0])
         return jnp.pad(seen, (0, self.spec.shape[0] - len(seen)))

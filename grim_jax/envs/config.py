@@ -1,10 +1,8 @@
 """The rules under which games are played."""
 
-from dataclasses import dataclass, replace
-from importlib.util import find_spec
+from dataclasses import dataclass
 from typing import Literal
 
-from grim_jax.errors import InputError
 from grim_jax.settings import setting
 
 
@@ -31,9 +29,7 @@ class EnvConfig:
         "auto takes the run folder's rule, and in a new folder after-noops.",
     )
 
-    def resolved(self) -> "EnvConfig":
-        """This config with the emulator that will be used in place of "auto"."""
-        installed = self.backend != "ale" and find_spec("envpool") is not None
-        if self.backend == "envpool" and not installed:
-            raise InputError("envpool is not installed: install it, or set env.backend to ale")
-        return replace(self, backend="envpool" if installed else "ale")
+    @property
+    def emulators_fire(self) -> Literal["after-noops", "before-noops"]:
+        """When the emulator itself presses FIRE. Runs from before `fire` was a setting did so."""
+        return "before-noops" if self.backend == "ale" else "after-noops"

@@ -1,23 +1,43 @@
 """Join a new command with what its run folder already holds."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import replace
 
 from grim_jax.config.files import preset
 from grim_jax.config.schema import Config
 from grim_jax.errors import InputError
 from grim_jax.execution.schedule import Plans
-from grim_jax.pipeline.methods import Method, MethodTable
-from grim_jax.pipeline.plan import Given, plan
+from grim_jax.networks.own import OwnNetwork
+from grim_jax.pipeline.methods import MethodTable
+from grim_jax.pipeline.plan import Node, plan
+from grim_jax.pipeline.recipe import Recipe
+from grim_jax.pipeline.teach import Pretrained
+from grim_jax.pipeline.user_code import Code
 from grim_jax.storage.folder import Folder, sections
+from grim_jax.storage.manifest import MethodEntry, StageEntry
+
+
+def plan_in(folder: Folder, name: str, recipe: Recipe, scratch: bool) -> list[Node]:
+    """A method's plan, under format 1's keys if the folder has its user's generator under those.
+
+    Two generators could share such a key, so the folder notes which one it now stands for.
+    """
+    nodes, adopted = plan(recipe, scratch), folder.manifest.adopted
+    if not any(entry.source == "user" for entry in folder.methods.values()):
+        return nodes
+    older = plan(recipe.as_format_1(), scratch)
+    for new, old in zip(nodes, older, strict=True):
+        if new.key != old.key:
+            if name in folder.methods and old.key in [s.key for s in folder.methods[name].stages]:
+                batch_size = folder.method_config(name).generator.batch_size  # It caps the pool.
+                if batch_size == recipe.config.generator.batch_size:
+                    adopted.setdefault(old.key, new.key)
+            return older if adopted.get(old.key) == new.key else nodes
+    return nodes
 
 
 def extended(
-    folder: Folder,
-    config: Config,
-    own: Mapping[str, Method],
-    given: Mapping[str, Given],
-    plans: Plans,
+    folder: Folder, config: Config, code: Code, given: dict[str, Pretrained], plans: Plans
 ) -> tuple[Config, Plans]:
     """The config and plans of the whole folder. No stored stage may be left orphaned."""
     stored = [*folder.finished(), *folder.unfinished()]
@@ -30,20 +50,21 @@ def extended(
         methods=tuple(dict.fromkeys([*folder.methods, *config.methods])),
         variants=tuple({v.name: v for v in (*before.variants, *config.variants)}.values()),
     )
-    table = MethodTable(whole, own)
+    table, scratch = MethodTable(whole, *code, given), folder.tests_from_scratch(config)
     plans = {
-        name: plans.get(name) or plan(table.recipe(name), given, folder.tests_from_scratch(config))
+        name: plans.get(name) or plan_in(folder, name, table.recipe(name), scratch)
         for name in whole.methods
         if table.can_build(name)
     }
     for stage in stored:
         nodes = plans.get(stage.method)
         if nodes and stage.key not in {node.key for node in nodes}:
-            differences = _differences(folder, before, stage.method, nodes[0].config)
+            differences = _differences(folder, before, stage.method, nodes[0].recipe.config)
             raise InputError(
                 f"{folder.path} holds work that this run would not match: {differences}. "
                 "Choose another --out"
             )
+    before = replace(before, env=folder.shared_config().env)
     unchanged = (tuple(folder.tasks), sections(before)) == (config.tasks, sections(config))
     if not unchanged and (names := folder.methods.keys() - plans.keys()):
         raise InputError(
@@ -51,6 +72,29 @@ def extended(
             "settings, pass its code too: --methods FILE.py:NAME"
         )
     return whole, plans
+
+
+def describe(folder: Folder, config: Config, plans: Plans) -> None:
+    """Write the manifest and the config of what is about to run."""
+    spec = next(iter(plans.values()))[0].recipe.family.spec
+    folder.describe(config, spec, {name: _entry(nodes) for name, nodes in plans.items()})
+
+
+def _entry(nodes: Sequence[Node]) -> MethodEntry:
+    recipe = nodes[0].recipe
+    used = [memory for memory in recipe.memories if any(node.part is memory for node in nodes)]
+    return MethodEntry(
+        source=next((memory.source for memory in used if memory.source), None),
+        stores_states=any(memory.stores_states for memory in used),
+        settings=sections(recipe.config),
+        stages=[StageEntry(node.kind, node.task, node.key, _network(node)) for node in nodes],
+    )
+
+
+def _network(node: Node) -> dict[str, object] | str | None:
+    if isinstance(node.network, OwnNetwork):
+        return node.network.digest
+    return None if node.network is None else dict(node.network.describe() or {})
 
 
 def _differences(folder: Folder, whole: Config, method: str, config: Config) -> str:

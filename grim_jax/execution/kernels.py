@@ -1,6 +1,5 @@
 """The cosine kernel between the states of a run's games, at each task boundary."""
 
-import io
 import itertools
 from collections.abc import Callable
 from typing import NamedTuple
@@ -13,7 +12,11 @@ from jax import Array
 
 from grim_jax.analysis.kernels import action_ntk
 from grim_jax.errors import InputError
+from grim_jax.execution.rescoring import family_for
 from grim_jax.execution.states import states_under
+from grim_jax.files import read_archive, write_archive
+from grim_jax.pipeline.methods import own_networks
+from grim_jax.pipeline.user_code import Code
 from grim_jax.policy import Policy
 from grim_jax.storage.folder import Finished, Folder
 
@@ -30,10 +33,14 @@ class Kernels(NamedTuple):
     tasks: list[str]
 
 
-def measure_kernels(folder: Folder, states: int, tell: Callable[[str], None]) -> pd.DataFrame:
+def measure_kernels(
+    folder: Folder, states: int, code: Code, tell: Callable[[str], None]
+) -> pd.DataFrame:
     """Write `ntk.csv` and `ntk.npz`. Each game's teacher collects the states, afresh."""
     if not 2 <= states <= MAX_STATES:
         raise InputError(f"--states must be from 2 to {MAX_STATES}, not {states}")
+    folder.require_whole()
+    family, own = family_for(folder.spec, folder.tasks, code.families), own_networks(code.methods)
     stages = list(folder.finished())
     teachers = {(s.method, s.seed, s.task): s for s in stages if s.kind == "teacher"}
     collected: dict[tuple[str, int], Array] = {}
@@ -41,7 +48,8 @@ def measure_kernels(folder: Folder, states: int, tell: Callable[[str], None]) ->
     def states_of(teacher: Finished) -> Array:
         if (teacher.key, teacher.seed) not in collected:
             rules = folder.method_config(teacher.method).env
-            found = states_under(rules, folder.policy(teacher), teacher.task, states, teacher.seed)
+            policy = folder.policy(teacher, own)
+            found = states_under(rules, family, policy, teacher.task, states, teacher.seed)
             collected[teacher.key, teacher.seed] = found
         return collected[teacher.key, teacher.seed]
 
@@ -56,29 +64,37 @@ def measure_kernels(folder: Folder, states: int, tell: Callable[[str], None]) ->
         if show or key not in known:
             tell(f"{ltm.method}, seed {ltm.seed}, after {ltm.task}")
             batch = jnp.concatenate([states_of(teacher) for teacher in theirs if teacher])
-            kernel = np.asarray(_cosines(folder.policy(ltm), batch))
+            kernel = np.asarray(_cosines(folder.policy(ltm, own), batch))
             known[key] = block_means(kernel, folder.tasks)
             if show:
                 matrices[f"{ltm.method} {ltm.task}"] = kernel
         rows += [[ltm.method, ltm.seed, ltm.task, *means] for means in known[key]]
     if not rows:
         raise InputError(f"{folder.path} has no finished LTM yet")
-    file = io.BytesIO()
-    np.savez_compressed(file, allow_pickle=False, **matrices)
-    folder.write("ntk.npz", file.getvalue())
+    write_archive(folder.path / "ntk.npz", matrices)
     table = pd.DataFrame(rows, columns=COLUMNS)
     folder.write("ntk.csv", table.to_csv(index=False, lineterminator="\n"))
     return table
 
 
 def read_kernels(folder: Folder) -> Kernels | None:
-    if not (folder.path / "ntk.csv").exists():
+    """None if they were never measured. Raises InputError if either file is damaged."""
+    if not (path := folder.path / "ntk.csv").exists():
         return None
-    table = pd.read_csv(folder.path / "ntk.csv", keep_default_na=False, dtype={"method": str})
-    matrices: dict[str, dict[str, np.ndarray]] = {}
-    for name, matrix in np.load(folder.path / "ntk.npz").items():
-        method, after = name.split()
-        matrices.setdefault(method, {})[after] = matrix
+    arrays = read_archive(folder.path / "ntk.npz", "kernels")
+    try:
+        table = pd.read_csv(path, keep_default_na=False, dtype={"method": str})[COLUMNS]
+        table = table.astype({"mean_cosine": float, "mean_abs_cosine": float})
+        matrices: dict[str, dict[str, np.ndarray]] = {}
+        for name, matrix in arrays.items():
+            method, after = name.split()
+            matrices.setdefault(method, {})[after] = matrix.astype("float32").reshape(
+                len(matrix), len(matrix)
+            )
+        if not matrices or table.empty or not set(table["task"]) <= set(folder.tasks):
+            raise ValueError("it is incomplete")
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"cannot read {path} with its ntk.npz: {error}") from None
     return Kernels(table, matrices, list(table["task"].unique()))
 
 

@@ -1,32 +1,82 @@
-"""Score a run's stored weights again, under the same protocol or another."""
+"""Score a run's stored weights, or a policy, again: under the same protocol or another."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
 
+from grim_jax.config.files import base_preset
+from grim_jax.config.schema import Config
 from grim_jax.engine.scoring import score
 from grim_jax.engine.training import stack
+from grim_jax.envs.base import Family
+from grim_jax.envs.families import family_of
+from grim_jax.envs.tasks import named, task_name
 from grim_jax.errors import InputError
+from grim_jax.pipeline.methods import own_networks
+from grim_jax.pipeline.user_code import Code
+from grim_jax.policy import Policy
+from grim_jax.spec import Spec
 from grim_jax.storage.folder import Finished, Folder
-from grim_jax.storage.store import Score
+from grim_jax.storage.records import Kind, Score
 
 
 def rescore(
-    folder: Folder, changes: Mapping[str, Any], tell: Callable[[str], None]
+    folder: Folder, changes: Mapping[str, object], code: Code, tell: Callable[[str], None]
 ) -> list[Finished]:
     """Every finished stage that has scores, with new ones for the weights that it kept."""
+    folder.require_whole()
     stages = [stage for stage in folder.finished() if stage.record.scores]
     if not stages:
         raise InputError(f"{folder.path} has no finished stage yet")
+    family, own = family_for(folder.spec, folder.tasks, code.families), own_networks(code.methods)
+    for stage in stages:
+        folder.network(stage.method, stage.key, own)  # Missing code is named before any game.
     scores: dict[tuple[str, int], list[Score]] = {}
     for key in dict.fromkeys(stage.key for stage in stages):
         batch = list({stage.seed: stage for stage in stages if stage.key == key}.values())
         stage, seeds = batch[0], [stage.seed for stage in batch]
-        config = folder.method_config(stage.method).override(changes)
+        config = under(folder.method_config(stage.method), changes)
         tasks = list(dict.fromkeys(old.eval_task for old in stage.record.scores))
         tell(
-            f"{stage.kind} {stage.task}" + f" ({stage.method})" * (stage.kind in ("ltm", "scratch"))
+            f"{stage.kind} {stage.task}"
+            + f" ({stage.method})" * (stage.kind in (Kind.LTM, Kind.SCRATCH))
         )
-        policy = None if stage.kind == "random" else stack(map(folder.policy, batch))
-        found = score(config, tasks, seeds, policy, stage.record.steps)
+        policy = None if stage.kind == Kind.RANDOM else stack(folder.policy(s, own) for s in batch)
+        found = score(config, tasks, seeds, policy, stage.record.steps, family)
         scores |= {(key, seed): mine for seed, mine in zip(seeds, found, strict=True)}
     return [s._replace(record=s.record._replace(scores=scores[s.key, s.seed])) for s in stages]
+
+
+def under(config: Config, changes: Mapping[str, object]) -> Config:
+    """`config` with other rules. A rule for FIRE that a new emulator lacks goes back to auto."""
+    changed = config.override(changes)
+    if changed.env.backend != config.env.backend and config.env.fire == "before-noops":
+        return config.override({"env.fire": "auto"}).override(changes)
+    return changed
+
+
+def family_for(spec: Spec, tasks: Sequence[str], own: Sequence[Family]) -> Family:
+    """The family of these tasks, which weights of that `spec` must be able to play."""
+    for task in tasks:
+        if (family := family_of(task, own)).spec != spec:
+            other = f": it has {family.spec}, not {spec}" * (family.spec.family == spec.family)
+            raise InputError(f"a {spec.family} policy cannot play {task}{other}")
+    return family
+
+
+def task_for(spec: Spec, spelling: str, own: Sequence[Family]) -> str:
+    """The task that `spelling` names, to someone who has that family in mind."""
+    mine = (named(spelling, spec.family, f.games()) for f in own if f.spec.family == spec.family)
+    return next(mine, None) or task_name(spelling, spec.family)
+
+
+def rules_of(policy: Policy, tasks: Sequence[str], own: Sequence[Family]) -> tuple[Config, Family]:
+    """How a policy file is played: on `tasks` or its own games, under the rules that it names."""
+    tasks = [task_for(policy.spec, task, own) for task in tasks or policy.origin.tasks]
+    if not tasks:
+        raise InputError("this policy file names no game: give it --tasks, such as atari/pong")
+    family = family_for(policy.spec, tasks, own)
+    rules = {name: value for name, value in policy.origin.env.items() if name != "backend"}
+    config = base_preset(policy.spec.family).override(tasks=tasks, env=rules)
+    config = (
+        config.override(env={"backend": "ale"}) if config.env.fire == "before-noops" else config
+    )
+    return config, family

@@ -1,17 +1,20 @@
 """Which stages a folder lacks, and in what order they run."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 from grim_jax.errors import InputError
 from grim_jax.pipeline.plan import Node
 from grim_jax.storage.checkpoints import unfinished
+from grim_jax.storage.manifest import StageEntry
+from grim_jax.storage.records import Kind
 from grim_jax.storage.store import Store
 
 Plans = Mapping[str, Sequence[Node]]
 """Each method's stages."""
 
-_EARLY = ("random", "teacher")
+_EARLY = Kind.RANDOM, Kind.TEACHER
+Listed = TypeVar("Listed", Node, StageEntry)
 
 
 class Batch(NamedTuple):
@@ -20,16 +23,18 @@ class Batch(NamedTuple):
     node: Node
     label: str
     seeds: list[int]
+    resuming: bool = False
 
 
-def labelled(plans: Mapping[str, Sequence[Any]]) -> list[tuple[Any, str]]:
+def labelled(plans: Mapping[str, Sequence[Listed]]) -> list[tuple[Listed, str]]:
     """Each distinct stage with its label: teachers first, then method by method."""
-    users: dict[str, tuple[Any, list[str]]] = {}
+    users: dict[str, tuple[Listed, list[str]]] = {}
     for name, nodes in plans.items():
         for node in nodes:
             users.setdefault(node.key, (node, []))[1].append(name)
     stages = []
-    for node, names in sorted(users.values(), key=lambda use: use[0].kind not in _EARLY):
+    for key in sorted(users, key=lambda key: users[key][0].kind not in _EARLY):
+        node, names = users[key]
         shown = names if len(names) < 6 else [*names[:3], f"and {len(names) - 3} more"]
         owners = f" ({', '.join(shown)})" if len(names) < len(plans) else ""
         stages.append((node, f"{node.kind} {node.task}{owners}"))
@@ -39,7 +44,7 @@ def labelled(plans: Mapping[str, Sequence[Any]]) -> list[tuple[Any, str]]:
 def wanted(plans: Plans, until: str) -> list[tuple[Node, str]]:
     """The stages up to `until`: its goals, their games' reference scores, and all beneath them."""
     stages = labelled(plans)
-    kind = {"teachers": "teacher", "scratch": "scratch", "end": "ltm"}[until]
+    kind = {"teachers": Kind.TEACHER, "scratch": Kind.SCRATCH, "end": Kind.LTM}[until]
     goals = [node for node, _ in stages if node.kind == kind]
     if not goals:
         raise InputError("the from-scratch test needs a method that rehearses, such as grim")
@@ -53,10 +58,10 @@ def missing(store: Store, stages: Iterable[tuple[Node, str]], seeds: Sequence[in
     work = []
     for node, label in stages:
         rest = [seed for seed in seeds if not store.has(node.key, seed)]
-        for notes in unfinished(store.path(node.key)):
-            if set(notes["seeds"]) <= set(rest):
-                work.append(Batch(node, label, notes["seeds"]))
-                rest = [seed for seed in rest if seed not in notes["seeds"]]
+        for saved in unfinished(store.path(node.key)):
+            if set(saved.seeds) <= set(rest):
+                work.append(Batch(node, label, saved.seeds, resuming=True))
+                rest = [seed for seed in rest if seed not in saved.seeds]
         work += [Batch(node, label, rest)] if rest else []
     return work
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from grim_jax.config.slurm import SlurmConfig
 from grim_jax.errors import InputError, RunError
-from grim_jax.storage.folder import replace_file
+from grim_jax.files import replace_file
 
 
 class Sent(NamedTuple):

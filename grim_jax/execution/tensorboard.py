@@ -8,7 +8,7 @@ from typing import Any, Self
 from grim_jax.engine.driver import Totals
 from grim_jax.errors import InputError
 from grim_jax.pipeline.plan import Node
-from grim_jax.storage.store import Record
+from grim_jax.storage.records import Record
 
 
 def require() -> None:
@@ -22,13 +22,13 @@ class Board:
     def __init__(self, run: Path, node: Node, seeds: Sequence[int]) -> None:
         self._kind = node.kind
         self._writers: list[Any] = []
-        if node.config.tensorboard:
+        if node.recipe.config.tensorboard:
             from tensorboardX import SummaryWriter
 
             folder = (
                 run
                 / "tensorboard"
-                / node.config.methods[0]
+                / node.recipe.config.methods[0]
                 / f"{node.kind}-{node.task.partition('/')[2]}"
             )
             self._writers = [SummaryWriter(str(folder / f"seed-{s}"), flush_secs=10) for s in seeds]

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from grim_jax.settings import setting
+from grim_jax.settings import Traced, setting
 
 
 @dataclass(frozen=True)
-class GeneratorConfig:
+class GeneratorConfig(Traced):
     """The GAN. `steps`, `states` and `pool_size` also apply to a generator of your own."""
 
     steps: int = setting(100_000, "Updates per task. Each moves the critics and the generator.")
@@ -55,13 +55,15 @@ class GeneratorConfig:
 
 
 @dataclass(frozen=True)
-class TilesConfig:
+class TilesConfig(Traced):
     """The tile generator. It also takes `generator.states` and `generator.pool_size`."""
 
     steps: int = setting(4000, "Updates per task.")
     batch_size: int = setting(32, "States per update.")
     places: int = setting(24, "Tiles of each state that an update predicts.")
     learning_rate: float = setting(1e-2, "Adam's highest rate. It falls to 0.")
-    size: int = setting(6, "Atari: a tile's side in pixels, which must divide 84.", high=84)
-    codes: int = setting(1024, "Atari: the tiles in the codebook.", high=16_384)
+    size: int = setting(
+        6, "A tile's side in pixels, which must divide the image's. Flags use 1.", high=84
+    )
+    codes: int = setting(1024, "The tiles in the codebook. Flags use 96.", high=16_384)
     width: int = setting(128, "Units in each of the network's two layers.")

@@ -1,7 +1,8 @@
 """WGAN-GP with drift (eq. 6 and 7) and GRIm-RePR's feature critic (eq. 8 and 9)."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import flax.linen as nn
 import jax
@@ -9,7 +10,7 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from grim_jax import settings
+from grim_jax import frozen, settings
 from grim_jax.errors import InputError
 from grim_jax.generators.base import Context
 from grim_jax.generators.config import GeneratorConfig
@@ -18,6 +19,8 @@ from grim_jax.networks.gan import ConvGenerator, Critic, DenseGenerator
 from grim_jax.spec import Spec
 from grim_jax.stage import Params
 
+REVISION = 1
+"""Raise it when a change to the code changes the GAN's results."""
 REFERENCE_LATENTS = 256
 """How many fixed latents give batch norm its statistics when sampling."""
 
@@ -34,12 +37,12 @@ class GANState(NamedTuple):
 
 
 @dataclass(frozen=True, init=False)
-class GAN:
+class GAN(settings.Traced):
     """A `Generator`. Its keywords are the `generator` settings; `beta=0` gives plain RePR."""
 
     config: GeneratorConfig
 
-    def __init__(self, **changes: Any) -> None:
+    def __init__(self, **changes: object) -> None:
         object.__setattr__(self, "config", settings.override(GeneratorConfig(), changes))
 
     def init(self, key: Array, context: Context) -> tuple[Params, GANState]:
@@ -82,8 +85,8 @@ class GAN:
         real = centred(self._views(context.sample(real_key, c.batch_size), context, real_noise))
         fake, back_to_weights = jax.vjp(imagine, state.generator)
 
-        def judge(critics: dict[str, Params], name: str) -> Any:
-            return lambda x: self._critic(name, spec).apply(critics[name], x)
+        def judge(critics: dict[str, Params], name: str) -> Callable[[Array], Array]:
+            return lambda x: jnp.asarray(self._critic(name, spec).apply(critics[name], x))
 
         def critics_loss(critics: dict[str, Params]) -> tuple[Array, dict[str, Array]]:
             losses = {
@@ -101,7 +104,7 @@ class GAN:
 
         gradient, metrics = jax.grad(critics_loss, has_aux=True)(state.critics)
         updates, critic_optimiser = self._optimiser.update(gradient, state.critic_optimiser)
-        critics: Any = optax.apply_updates(state.critics, updates)
+        critics: Params = optax.apply_updates(state.critics, updates)
 
         def fooling_loss(fake: dict[str, Array]) -> Array:
             scores = {name: judge(critics, name)(fake[name]) for name in critics}
@@ -131,9 +134,13 @@ class GAN:
         network = self._generator(spec)
         reference = self._latents(jax.random.key(0), REFERENCE_LATENTS)
         _, variables = network.apply({"params": params}, reference, mutable=True)
-        return spec.quantise(network.apply(variables, latents, stored_statistics=True))
+        return spec.quantise(jnp.asarray(network.apply(variables, latents, stored_statistics=True)))
 
-    def _views(self, states: Any, context: Context, key: Array | None = None) -> dict[str, Array]:
+    def stage_identity(self) -> object:
+        """For a user's method that holds this GAN."""
+        return "GAN", REVISION, frozen.changed(self.config, "generator")
+
+    def _views(self, states: Array, context: Context, key: Array | None = None) -> dict[str, Array]:
         """What each critic sees. The generator's gradient flows through the frozen LTM."""
         c = self.config
         image = states = states.astype(jnp.float32)
@@ -150,13 +157,13 @@ class GAN:
         return jax.random.uniform(key, (n, self.config.latents), minval=-1)
 
     def _generator(self, spec: Spec) -> nn.Module:
-        if spec.family == "atari":
+        if spec.is_screen:
             c = self.config
             return ConvGenerator(c.channels, spec, c.background, c.sparse)
         return DenseGenerator(self.config.hidden, spec)
 
     def _critic(self, name: str, spec: Spec) -> Critic:
-        if (name, spec.family) == ("image", "atari"):
+        if name == "image" and spec.is_screen:
             return Critic(channels=self.config.critic_channels)
         return Critic(hidden=self.config.critic_hidden)
 

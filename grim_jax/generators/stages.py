@@ -1,17 +1,19 @@
 """Train a generator, and draw a pool of pseudo-states from one."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from grim_jax.agents.collection import Collected
-from grim_jax.generators.base import Context, Generator
+from grim_jax.generators.base import Context, Generator, Sampler
 from grim_jax.policy import Policy
 from grim_jax.spec import Spec
-from grim_jax.stage import Mean, Metrics, Params, iterations
+from grim_jax.stage import Mean, Metrics, Params, PyTree, iterations
+
+POOL_BATCH = 250
 
 
 class Pool(NamedTuple):
@@ -35,13 +37,13 @@ class DrawInputs(NamedTuple):
 class Draw:
     """A `Stage` that fills a `Pool`. States are labelled as stored, after rounding."""
 
-    generator: Any
+    generator: Sampler
     spec: Spec
     steps: int
 
     @property
     def stride(self) -> int:
-        return min(self.steps, 250)
+        return min(self.steps, POOL_BATCH)
 
     def init(self, key: Array, inputs: DrawInputs) -> Pool:
         size = (iterations(self.steps, self.stride), self.stride)
@@ -60,6 +62,28 @@ class Draw:
         ), {}
 
 
+@dataclass(frozen=True)
+class Label:
+    """A `Stage` that gives a labeller's outputs for the states of a `Pool`."""
+
+    spec: Spec
+    steps: int
+
+    @property
+    def stride(self) -> int:
+        return min(self.steps, POOL_BATCH)
+
+    def init(self, key: Array, inputs: tuple[Array, Policy]) -> Array:
+        return jnp.zeros((*inputs[0].shape[:2], self.spec.actions))
+
+    def step(
+        self, labels: Array, inputs: tuple[Array, Policy], key: Array, iteration: Array
+    ) -> tuple[Array, Metrics]:
+        states, labeller = inputs
+        batch = labeller(states[iteration])
+        return jax.lax.dynamic_update_index_in_dim(labels, batch, iteration, 0), {}
+
+
 class ImagineInputs(NamedTuple):
     current: Collected
     earlier: Pool | None
@@ -69,7 +93,7 @@ class ImagineInputs(NamedTuple):
 
 class ImagineState(NamedTuple):
     params: Params
-    rest: Any
+    rest: PyTree
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ It is trained by likelihood, which pays dearly for leaving out a ball or a whole
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,8 +15,9 @@ from grim_jax.generators import codebook
 from grim_jax.generators.base import Context
 from grim_jax.generators.config import TilesConfig
 from grim_jax.networks.tiles import TileNetwork
+from grim_jax.settings import Traced
 from grim_jax.spec import Spec
-from grim_jax.stage import Params, iterations
+from grim_jax.stage import Params, PyTree, iterations
 
 CHUNK = 100
 """States encoded at a time."""
@@ -38,7 +39,7 @@ class TilesState(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Tiles:
+class Tiles(Traced):
     """A `Generator` for games that are images."""
 
     config: TilesConfig
@@ -72,7 +73,7 @@ class Tiles:
         at, weights = _some_places(places_key, codes == background[None], c.places)
 
         def loss(network: Params) -> Array:
-            logits: Any = self._network(context.spec).apply(network, codes, background, at)
+            logits: PyTree = self._network(context.spec).apply(network, codes, background, at)
             wanted = jnp.take_along_axis(codes, at, axis=1)
             surprise = optax.softmax_cross_entropy_with_integer_labels(logits, wanted)
             return (weights * surprise).sum(axis=1).mean()
@@ -95,9 +96,9 @@ class Tiles:
         return TileNetwork(spec.shape[0] // c.size, c.codes, c.width)
 
     def suited(self, spec: Spec) -> TilesConfig:
-        """The settings, with that family's tiles."""
-        atari = spec.family == "atari"
-        return self.config if atari else replace(self.config, size=1, codes=CELL_CODES)
+        """The settings for these observations. A grid of flags has single cells as its tiles."""
+        flags = spec.dtype == "bool"
+        return replace(self.config, size=1, codes=CELL_CODES) if flags else self.config
 
 
 _ADAM = optax.scale_by_adam(b2=0.99)

@@ -1,7 +1,7 @@
 """The Elephant activation (Lan, Vasan and Mahmood, arXiv 2509.19159), alone and as a layer."""
 
 import math
-from typing import Any
+from collections.abc import Callable
 
 import flax.linen as nn
 import jax
@@ -12,7 +12,7 @@ from jax.typing import ArrayLike
 
 from grim_jax.errors import InputError
 
-CLASSICAL: dict[str, Any] = {
+CLASSICAL: dict[str, Callable[[Array], Array]] = {
     "relu": nn.relu,
     "tanh": jnp.tanh,
     "sigmoid": nn.sigmoid,
@@ -31,13 +31,16 @@ def elephant(x: ArrayLike, a: ArrayLike = 1.0, h: ArrayLike = 1.0, d: ArrayLike 
     _require("a", a, lambda a: a > 0, "above 0")
     _require("d", d, lambda d: d >= 1, "at least 1")
     x, a, h = jnp.broadcast_arrays(jnp.asarray(x), a, h)
+    dtype = jnp.result_type(x, a, h, d, 1.0)
+    # Slopes divide by squares, and in half precision the square of a small `a` is 0.
+    x, a, h = (v.astype(jnp.promote_types(dtype, jnp.float32)) for v in (x, a, h))
     # The textbook form overflows in |x / a|^d, and its slope is then NaN. Outside the bump we
     # take the power of the inverse ratio instead, so no power exceeds 1.
     inside = jnp.abs(x) <= a
     ratio = jnp.where(inside, x, a) / jnp.where(inside, a, x)
     # An even power is a few multiplications, and is smooth at 0.
     power = ratio ** int(d) if isinstance(d, int | float) and d % 2 == 0 else jnp.abs(ratio) ** d
-    return h * (jnp.where(inside, 1, power) / (1 + power))
+    return (h * (jnp.where(inside, 1, power) / (1 + power))).astype(dtype)
 
 
 def spaced_dense(features: int, spread: float, name: str) -> nn.Dense:
@@ -88,7 +91,9 @@ class ElephantLayer(nn.Module):
         return elephant(z, a, h, self.d)
 
 
-def _require(name: str, value: Any, holds: Any, wanted: str) -> None:
+def _require(
+    name: str, value: ArrayLike, holds: Callable[[np.ndarray], np.ndarray], wanted: str
+) -> None:
     """Check a value, unless it is being traced and so is not known yet."""
     if not isinstance(value, jax.core.Tracer) and not np.all(holds(np.asarray(value))):
-        raise InputError(f"the Elephant's {name} must be {wanted}, not {np.min(value)}")
+        raise InputError(f"the Elephant's {name} must be {wanted}, not {np.min(np.asarray(value))}")

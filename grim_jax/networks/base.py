@@ -1,6 +1,6 @@
 """What a Q-network is."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 from jax import Array
@@ -23,3 +23,6 @@ class Network(Protocol):
         Args:
             observations: A batch, with the family's dtype or as floats on the same scale.
         """
+
+    def describe(self) -> Mapping[str, object] | None:
+        """The settings that a file holds to rebuild it. None if it needs a user's code."""

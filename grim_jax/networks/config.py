@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from grim_jax.errors import InputError
-from grim_jax.settings import setting
+from grim_jax.settings import Value, setting, values
 from grim_jax.spec import Spec
 
 if TYPE_CHECKING:
@@ -47,6 +47,9 @@ class NetworkConfig:
 
         return QNetwork(self, spec).apply({"params": params}, observations)  # type: ignore[return-value]
 
+    def describe(self) -> dict[str, Value]:
+        return values(self)
+
     def convolutions(self, spec: Spec) -> list[tuple[int, int, int]]:
         """Each one's channels, kernel and stride. Observations that are not images get none."""
         layers = zip(self.channels, self.kernels, self.strides, strict=True)
@@ -62,7 +65,7 @@ class NetworkConfig:
             raise InputError(f"{name}.channels, .kernels and .strides must be equally long")
         if not self.depth(spec):
             raise InputError(f"{name} needs a hidden layer: set .channels or .hidden")
-        side = spec.shape[0]
+        side = min(spec.shape[:2])
         for _, kernel, stride in self.convolutions(spec):
             if kernel > side:
                 raise InputError(

@@ -1,6 +1,6 @@
 """Convolution layers. The form is chosen here alone: ours on CPU, and XLA's own elsewhere."""
 
-from typing import Any, Literal
+from typing import Literal
 
 import flax.linen as nn
 import jax
@@ -30,7 +30,7 @@ def convolve_transposed(x: Array, kernel: Array, stride: int) -> Array:
     return cpu_convolution.apply("x", geometry, y=x, k=kernel[::-1, ::-1].swapaxes(2, 3))
 
 
-def dense_product(x: Array, kernel: Array, *_: Any, **__: Any) -> Array:
+def dense_product(x: Array, kernel: Array, *_: object, **__: object) -> Array:
     """`x @ kernel`, as Flax's `dot_general`. XLA's gradients on CPU transpose a large kernel."""
     if jax.default_backend() != "cpu" or kernel.size < _LARGE:
         return x @ kernel

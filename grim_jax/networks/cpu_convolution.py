@@ -8,12 +8,14 @@ gradient for any one of the three is a map of the other two, and those three map
 other's transposes. So one primitive gives every derivative, in either mode and to any order.
 """
 
+from collections.abc import Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.core import ShapedArray
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
@@ -41,7 +43,9 @@ def apply(wanted: str, geometry: Geometry, **given: Array) -> Array:
     return _primitive.bind(a, b, wanted=wanted, geometry=geometry)
 
 
-def _xla(x: Array, k: Array, pads: Any, stride: int = 1, dilation: int = 1) -> Array:
+def _xla(
+    x: Array, k: Array, pads: Sequence[tuple[int, int]], stride: int = 1, dilation: int = 1
+) -> Array:
     # Without the barrier, XLA folds our transposes back into a form that it runs slowly.
     x, k = jax.lax.optimization_barrier((x, k))
     layout = ("NHWC", "HWIO", "NHWC")
@@ -103,7 +107,7 @@ def _compute(a: Array, b: Array, *, wanted: str, geometry: Geometry) -> Array:
     return {"y": _outputs, "x": _images, "k": _kernel}[wanted](a, b, geometry)
 
 
-def _shape(a: Any, b: Any, *, wanted: str, geometry: Geometry) -> Any:
+def _shape(a: ShapedArray, b: ShapedArray, *, wanted: str, geometry: Geometry) -> ShapedArray:
     image, size, stride, pads = geometry
     sides = [(side + sum(pad) - size) // stride + 1 for side, pad in zip(image, pads, strict=True)]
     shapes = {
@@ -119,7 +123,9 @@ def _transpose(side: int, cotangent: Array, *ab: Array, wanted: str, geometry: G
     return apply(names[side], geometry, **{wanted: cotangent, names[1 - side]: ab[1 - side]})
 
 
-def _batch(arrays: Any, axes: Any, *, wanted: str, geometry: Geometry) -> tuple[Array, int]:
+def _batch(
+    arrays: Sequence[Array], axes: Sequence[int | None], *, wanted: str, geometry: Geometry
+) -> tuple[Array, int]:
     """Seeds go one after another. XLA would make them one grouped convolution, which is slower."""
     bind = partial(_primitive.bind, wanted=wanted, geometry=geometry)
     a, b = (x if i is None else jnp.moveaxis(x, i, 0) for x, i in zip(arrays, axes, strict=True))
@@ -129,7 +135,7 @@ def _batch(arrays: Any, axes: Any, *, wanted: str, geometry: Geometry) -> tuple[
     if geometry == DENSE and wanted == "k" and None not in axes and a.shape[1] == 1:
         return a[:, 0, ..., None] * b[:, 0, :, :, None], 0  # Each state's outer product, at once.
 
-    def one(i: Any) -> Array:
+    def one(i: Array | int) -> Array:
         return bind(a if axes[0] is None else a[i], b if axes[1] is None else b[i])
 
     count = len(b if axes[0] is None else a)

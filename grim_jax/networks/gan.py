@@ -58,11 +58,11 @@ class DenseGenerator(nn.Module):
         for width in self.hidden:
             x = nn.relu(nn.LayerNorm()(nn.Dense(width)(x)))
         if self.spec.dtype == "float32":
-            return nn.Dense(math.prod(self.spec.shape))(x)
+            return nn.Dense(math.prod(self.spec.shape))(x).reshape(-1, *self.spec.shape)
         # Nearly every MinAtar flag is off, so flags start off.
         bias = nn.initializers.constant(-3.0)
         x = nn.sigmoid(nn.Dense(math.prod(self.spec.shape), bias_init=bias)(x))
-        return x.reshape(-1, *self.spec.shape)
+        return self.spec.high * x.reshape(-1, *self.spec.shape)
 
 
 class Critic(nn.Module):

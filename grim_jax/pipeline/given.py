@@ -1,78 +1,89 @@
-"""Teachers taken from another run or from policy files, in place of training them."""
+"""Teachers taken from the zoo, another run or policy files, in place of training them."""
 
 import hashlib
-from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import jax
 import numpy as np
 
+from grim_jax import zoo
 from grim_jax.config.schema import Config
+from grim_jax.envs.tasks import game_of
 from grim_jax.errors import InputError
 from grim_jax.networks.config import NetworkConfig
-from grim_jax.pipeline.plan import Given
+from grim_jax.pipeline.teach import Pretrained
 from grim_jax.policy import load_policy
-from grim_jax.stage import Params
+from grim_jax.spec import ATARI, Spec
 from grim_jax.storage.folder import Folder
 
 
-def given_teachers(config: Config) -> tuple[Config, dict[str, Given]]:
-    """The teachers that `config.teachers` gives, by task, and the config with their network."""
-    paths = [Path(name).expanduser().resolve() for name in config.teachers]
-    if not paths:
+def given_teachers(config: Config, spec: Spec) -> tuple[Config, dict[str, Pretrained]]:
+    """The teachers that `config.teachers` gives, by task, and the config that records them."""
+    names = tuple(
+        name if zoo.is_named(name) else str(Path(name).expanduser().resolve())
+        for name in config.teachers
+    )
+    if not names:
         return config, {}
-    for path in paths:
-        if not path.exists():
-            raise InputError(f"teachers: there is no run folder or policy file {path}")
-    if len(paths) == 1 and paths[0].is_dir():
-        found = _from_run(Folder.open(paths[0]), config)
-    elif len(paths) == len(config.tasks):
-        found = {
-            task: _from_file(path, config) for task, path in zip(config.tasks, paths, strict=True)
-        }
+    for name in names:
+        if not zoo.is_named(name) and not Path(name).exists():
+            raise InputError(f"teachers: there is no run folder or policy file {name}")
+    if len(names) == 1 and names[0].lower() == "zoo":
+        if spec != ATARI:
+            raise InputError(f"the zoo has Atari teachers alone, and none for {config.tasks[0]}")
+        shipped = [task for task in config.tasks if game_of(task) in zoo.games()]
+        found = {t: _from_file(zoo.PREFIX + game_of(t), t, config, spec) for t in shipped}
+    elif len(names) == 1 and Path(names[0]).is_dir():
+        found = _from_run(Folder.open(Path(names[0])), config, spec)
+    elif len(names) == len(config.tasks):
+        pairs = zip(names, config.tasks, strict=True)
+        found = {task: _from_file(name, task, config, spec) for name, task in pairs}
     else:
         raise InputError(
-            f"teachers must be one run folder, or {len(config.tasks)} policy files: one per game"
+            f"teachers must be zoo, one run folder, or {len(config.tasks)} policy files: "
+            "one per game"
         )
-    networks = {network for network, _ in found.values()}
-    if len(found) < len(config.tasks):
-        networks.add(config.teacher.network)
-    if len(networks) > 1:
-        raise InputError(
-            "a run's teachers must all have one network: those given, and teacher.network "
-            "for any game that they lack"
-        )
-    teacher = replace(config.teacher, network=networks.pop())
-    config = replace(config, teacher=teacher, teachers=tuple(map(str, paths)))
-    return config, {task: given for task, (_, given) in found.items()}
+    networks = {teacher.network for teacher in found.values()}
+    if len(found) == len(config.tasks) and len(networks) == 1:  # A twin then has it too.
+        config = replace(config, teacher=replace(config.teacher, network=networks.pop()))
+    return replace(config, teachers=names), found
 
 
-def _from_file(path: Path, config: Config) -> tuple[NetworkConfig, Given]:
-    policy = load_policy(path)
-    if policy.spec != config.spec:
-        raise InputError(
-            f"{path} is a {policy.spec.family} policy, and cannot play {config.tasks[0]}"
-        )
+def _from_file(name: str, task: str, config: Config, spec: Spec) -> Pretrained:
+    policy = load_policy(name)
+    if policy.spec != spec:
+        raise InputError(f"{name} is a {policy.spec.family} policy, and cannot play {task}")
+    if zoo.is_named(name) and task not in policy.origin.tasks:
+        raise InputError(f"{name} does not play {task}: list teachers in the order of the games")
     params, digest = jax.tree.map(np.asarray, policy.params), hashlib.sha256()
     for leaf in jax.tree.leaves(params):
         digest.update(leaf.tobytes())
-    return policy.network, Given(digest.hexdigest(), lambda seed: params)
+    assert isinstance(policy.network, NetworkConfig)  # `load_policy` has refused a user's.
+    return Pretrained(config.teacher, policy.network, digest.hexdigest(), lambda seed: params)
 
 
-def _from_run(folder: Folder, config: Config) -> dict[str, tuple[NetworkConfig, Given]]:
-    def reader(key: str) -> Callable[[int], Params]:
-        return lambda seed: folder.store.weights(key, seed)
-
-    found, method = {}, next(iter(folder.methods))
-    for stage in folder.methods[method]["stages"]:
-        task, key = stage["task"], stage["key"]
-        if stage["kind"] == "teacher" and task in config.tasks:
+def _from_run(folder: Folder, config: Config, spec: Spec) -> dict[str, Pretrained]:
+    found = {}
+    ours = (n for n, e in folder.methods.items() if not any(s.is_own for s in e.teachers))
+    if (method := next(ours, None)) is None:
+        raise InputError(
+            f"the teachers in {folder.path} have a network of your own, so they cannot be lent. "
+            "Add your methods to that folder instead"
+        )
+    for stage in folder.methods[method].teachers:
+        task, key = stage.task, stage.key
+        if task in config.tasks and folder.spec == spec:
             if lacking := [seed for seed in config.seeds if not folder.store.has(key, seed)]:
                 raise InputError(
                     f"{folder.path} has no finished {task} teacher for seed {lacking[0]}"
                 )
-            found[task] = folder.method_config(method).teacher.network, Given(key, reader(key))
+            network = folder.network(method, key)
+            assert isinstance(network, NetworkConfig)
+            found[task] = Pretrained(
+                config.teacher, network, key, partial(folder.store.weights, key)
+            )
     if not found:
         raise InputError(f"{folder.path} has a teacher for none of {', '.join(config.tasks)}")
     return found

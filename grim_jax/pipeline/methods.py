@@ -1,130 +1,95 @@
-"""A method is a choice of parts: what it rehearses, and the settings that it changes."""
+"""A method is a choice of parts, and the settings that it changes."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
-
-from grim_jax import settings
-from grim_jax.config.schema import Config, check, method_key, method_settings
-from grim_jax.consolidation.config import EWCConfig
+from grim_jax.agents.own import OwnAlgorithm
+from grim_jax.config.schema import Config, method_key, method_settings
+from grim_jax.consolidation.objectives import OwnObjective
+from grim_jax.envs.base import Family
+from grim_jax.envs.families import family_of
 from grim_jax.errors import InputError, unknown
-from grim_jax.generators.base import Context
-from grim_jax.generators.baselines import Noise, RealStates
-from grim_jax.generators.gan import GAN
-from grim_jax.generators.limited import LimitedStates
-from grim_jax.generators.tiles import Tiles
-from grim_jax.pipeline.user_code import UserGenerator
+from grim_jax.generators.own import OwnGenerator
+from grim_jax.memories.base import Memory
+from grim_jax.memories.learnt import Adversarial, OwnRehearsal, Tiled
+from grim_jax.memories.regularisers import EWC, OwnRegulariser, Regularised
+from grim_jax.memories.rehearsal import RandomInputs, Rehearsal
+from grim_jax.memories.stored import LimitedStates, RealStates
+from grim_jax.networks.base import Network
+from grim_jax.networks.own import OwnNetwork
+from grim_jax.pipeline.consolidate import Distiller
+from grim_jax.pipeline.recipe import Recipe
+from grim_jax.pipeline.teach import Pretrained, Trained
+from grim_jax.spec import Spec
 
 
 @dataclass(frozen=True, kw_only=True)
 class Method:
-    """A method of your own: `base` with another generator, other settings, or both."""
+    """A method of your own: `base`, with any of its parts or settings replaced."""
 
     base: str = "grim"
-    generator: Any = None
+    generator: object = None
     """An object with `init`, `step` and `sample`."""
-    settings: Mapping[str, Any] = field(default_factory=dict)
-    """Changes to the teacher, ltm, generator, tiles, ewc and scratch settings, as in a variant."""
+    settings: Mapping[str, object] = field(default_factory=dict)
+    """Changes to settings, as in a variant."""
+    regulariser: object = None
+    """An object with `update` and `penalty`."""
+    objective: object = None
+    """An object with `statistics`, `label` and `loss`."""
+    network: object = None
+    """The LTM's, such as a `FlaxNetwork`."""
+    teacher: object = None
+    """A network for our teachers, or an object with `init` and `step` that replaces them."""
 
 
-class Source(NamedTuple):
-    """Where a method's pseudo-states come from."""
-
-    generator: Any
-    identity: Mapping[str, Any]
-    """All that it depends on, apart from earlier stages."""
-    reads: str = ""
-    """The network that it trains against, if any, as in `generator.feature_network`."""
+MakeMemory = Callable[[Config, Spec, Network], Memory]
 
 
-class Penalty(NamedTuple):
-    """A form of EWC."""
+class Choices(NamedTuple):
+    """What a method's name stands for."""
 
-    strength: float
-    decay: float | None = None
-    """With it, the penalty is online: the latest LTM is the only anchor."""
-
-
-class Recipe(NamedTuple):
-    """A method with every part chosen."""
-
-    config: Config
-    source: Source | None
-    penalty: Penalty | None
-
-
-class _Parts(NamedTuple):
-    source: Callable[[Config], Source | None] = lambda config: None
-    changes: Mapping[str, Any] = {}
-    penalty: Callable[[EWCConfig], Penalty | None] = lambda config: None
+    rehearsal: MakeMemory | None = None
+    regulariser: MakeMemory | None = None
+    defining: Mapping[str, object] = {}
+    """The settings that make a built-in method what it is."""
+    changes: Mapping[str, object] = {}
+    """The settings of the variants and the user's methods that are built on it."""
+    objective: OwnObjective | None = None
+    network: OwnNetwork | None = None
+    teacher_network: OwnNetwork | None = None
+    algorithm: OwnAlgorithm | None = None
 
 
-def collected_states(config: Config) -> int:
-    """The paper's generator trains on the teacher's replay, which its steps limit."""
-    return min(config.generator.states, config.teacher.steps)
+def _learnt(config: Config, spec: Spec, network: Network) -> Rehearsal:
+    return (Adversarial if config.generator.kind == "gan" else Tiled)(config, spec, network)
 
 
-def _real(config: Config) -> Source:
-    count = collected_states(config)
-    return Source(RealStates(count), {"source": "real", "states": count})
+def _ewc(config: Config, spec: Spec, network: Network) -> EWC:
+    return EWC(config, spec, network, config.ewc.strength)
 
 
-def _real_limited(config: Config) -> Source:
-    """It may store as many bytes as the GAN of the same settings has weights."""
-    count, spec = collected_states(config), config.spec
-    context = Context(spec=spec, sample=lambda key, n: jnp.zeros((n, *spec.shape), spec.dtype))
-    gan = GAN(**settings.values(config.generator) | {"beta": 0})
-    weights = jax.eval_shape(lambda: gan.init(jax.random.key(0), context)[0])
-    budget = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(weights))
-    identity = {"source": "real-limited", "states": count, "bytes": budget}
-    return Source(LimitedStates(count, budget), identity)
+def _online_ewc(config: Config, spec: Spec, network: Network) -> EWC:
+    return EWC(config, spec, network, config.ewc.online_strength, config.ewc.decay)
 
 
-def _gan(config: Config) -> Source:
-    c = config.generator
-    identity = {"source": "gan", **settings.changed(c)}
-    return Source(GAN(**settings.values(c)), identity, c.feature_network if c.beta else "")
-
-
-def _tiles(config: Config) -> Source:
-    c, spec = config.tiles, config.spec
-    if len(spec.shape) != 3:
-        raise InputError(f"grim-plus draws images, and the states of {config.tasks[0]} are not")
-    if spec.family == "atari" and spec.shape[0] % c.size:
-        raise InputError(f"tiles.size must divide {spec.shape[0]}, and {c.size} does not")
-    sizes = {"states": collected_states(config), "pool_size": config.generator.pool_size}
-    return Source(Tiles(c, sizes["states"]), {"source": "tiles", **sizes, **settings.changed(c)})
-
-
-def _learnt(config: Config) -> Source:
-    return (_gan if config.generator.kind == "gan" else _tiles)(config)
-
-
-def _own(name: str, code: Any) -> Callable[[Config], Source]:
-    def source(config: Config) -> Source:
-        generator = UserGenerator(name, code)
-        generator.check(config)
-        c = config.generator
-        sizes = {"steps": c.steps, "states": c.states, "pool_size": c.pool_size}
-        return Source(generator, {"source": "user", "code": generator.digest(), **sizes}, "ltm")
-
-    return source
-
-
+SOURCES: dict[str | None, Callable[[Config, Spec, Network], Rehearsal]] = {
+    memory.source: memory
+    for memory in (RandomInputs, RealStates, LimitedStates, Adversarial, Tiled)
+}
 _BUILT_IN = {
-    "none": _Parts(),
-    "noise": _Parts(lambda config: Source(Noise(), {"source": "noise"})),
-    "real": _Parts(_real),
-    "real-limited": _Parts(_real_limited),
-    "ewc": _Parts(penalty=lambda ewc: Penalty(ewc.strength)),
-    "online-ewc": _Parts(penalty=lambda ewc: Penalty(ewc.online_strength, ewc.decay)),
-    "repr": _Parts(_learnt, {"generator.beta": 0}),
-    "grim": _Parts(_learnt),
-    "grim-plus": _Parts(
-        _learnt, {"generator.kind": "tiles", "ltm.targets": "advantage", "ltm.equal_shares": True}
+    "none": Choices(),
+    "noise": Choices(RandomInputs),
+    "real": Choices(RealStates),
+    "real-limited": Choices(LimitedStates),
+    "ewc": Choices(regulariser=_ewc),
+    "online-ewc": Choices(regulariser=_online_ewc),
+    "repr": Choices(_learnt, defining={"generator.beta": 0}),
+    "grim": Choices(_learnt),
+    "grim-plus": Choices(
+        _learnt,
+        defining={"generator.kind": "tiles", "ltm.targets": "advantage", "ltm.equal_shares": True},
     ),
 }
 _RESERVED = {"none", "noise", "real", "repr", "grim"}
@@ -134,14 +99,20 @@ _RESERVED = {"none", "noise", "real", "repr", "grim"}
 class MethodTable:
     """The methods that one run can name: ours, the config's variants, and the user's."""
 
-    def __init__(self, config: Config, own: Mapping[str, Method]) -> None:
-        self._config = config
+    def __init__(
+        self,
+        config: Config,
+        own: Mapping[str, Method],
+        families: Sequence[Family] = (),
+        pretrained: Mapping[str, Pretrained] | None = None,
+    ) -> None:
+        self._config, self._pretrained = config, pretrained or {}
+        self._family = family_of(config.tasks[0], families)
         self._defined = {
             v.name: Method(base=v.base, settings=dict(v.changes)) for v in config.variants
         }
         for spelling, method in own.items():
-            if not isinstance(method, Method):
-                raise InputError(f"{spelling} is a {type(method).__name__}, not a grim_jax.Method")
+            require_method(spelling, method)
             if method_key(spelling) in self._defined:
                 raise InputError(f"method {spelling} is defined twice")
             self._defined[method_key(spelling)] = method
@@ -155,19 +126,29 @@ class MethodTable:
             return self.can_build(self._defined[name].base, (*seen, name))
         return name in _BUILT_IN
 
-    def recipe(self, name: str) -> Recipe:
-        name = method_key(name)
-        parts = self._parts(name, ())
-        config = replace(self._config, methods=(name,)).override(parts.changes)
-        if config.teachers and config.teacher != self._config.teacher:
+    def recipe(self, name: str, checked: bool = True) -> Recipe:
+        name, spec = method_key(name), self._family.spec
+        chosen = self.choices(name)
+        config = replace(self._config, methods=(name,))
+        config = config.override({**chosen.defining, **chosen.changes})
+        trained = Trained(config.teacher, spec, chosen.teacher_network, chosen.algorithm)
+        if self._pretrained and trained != Trained(self._config.teacher, spec):
             raise InputError(f"{name} changes teacher settings, but this run's teachers are given")
+        distiller = Distiller(config, spec, chosen.network, chosen.objective)
+        makers = filter(None, [chosen.regulariser, chosen.rehearsal])
+        memories = tuple(make(config, spec, distiller.network) for make in makers)
+        recipe = Recipe(config, self._family, trained, self._pretrained, distiller, memories)
         try:
-            check(config)
+            if checked:
+                recipe.check()
         except InputError as error:
-            raise InputError(f"{name}: {error}" if name in self._defined else str(error)) from None
-        return Recipe(config, parts.source(config), parts.penalty(config.ewc))
+            if name not in self._defined or f" of {name} " in str(error):
+                raise
+            raise InputError(f"{name}: {error}") from error.__cause__
+        return recipe
 
-    def _parts(self, name: str, seen: tuple[str, ...]) -> _Parts:
+    def choices(self, name: str, seen: tuple[str, ...] = ()) -> Choices:
+        name = method_key(name)
         if name in _BUILT_IN and (name not in self._defined or name in seen):
             return _BUILT_IN[name]
         if name in seen:
@@ -176,9 +157,40 @@ class MethodTable:
             advice = "A method of your own needs its code: --methods FILE.py:NAME."
             raise unknown("method", name, [*_BUILT_IN, *self._defined], advice)
         method = self._defined[name]
-        base = self._parts(method_key(method.base), (*seen, name))
-        return _Parts(
-            base.source if method.generator is None else _own(name, method.generator),
-            {**base.changes, **method_settings(f"method {name}", method.settings)},
-            base.penalty,
-        )
+        base = self.choices(method.base, (*seen, name))
+        changes = {**base.changes, **method_settings(f"method {name}", method.settings)}
+        return _with_parts(base._replace(changes=changes), method, name)
+
+
+def require_method(name: str, method: object) -> None:
+    if not isinstance(method, Method):
+        raise InputError(f"{name} is a {type(method).__name__}, not a grim_jax.Method")
+
+
+def own_networks(methods: Mapping[str, Method]) -> list[OwnNetwork]:
+    """Those of these methods' LTMs and teachers."""
+    found = []
+    for name, method in methods.items():
+        require_method(name, method)
+        chosen = _with_parts(Choices(), method, name)
+        found += [network for network in (chosen.network, chosen.teacher_network) if network]
+    return found
+
+
+def _with_parts(chosen: Choices, method: Method, name: str) -> Choices:
+    """Lift each of a user's objects into the part that it replaces."""
+    if method.generator is not None:
+        generator = OwnGenerator(method.generator, name)
+        chosen = chosen._replace(rehearsal=partial(OwnRehearsal, generator=generator))
+    if method.regulariser is not None:
+        regulariser = OwnRegulariser(method.regulariser, name)
+        chosen = chosen._replace(regulariser=partial(Regularised, regulariser=regulariser))
+    if method.objective is not None:
+        chosen = chosen._replace(objective=OwnObjective(method.objective, name))
+    if method.network is not None:
+        chosen = chosen._replace(network=OwnNetwork(method.network, name))
+    network = method.teacher
+    if network is not None and not hasattr(network, "apply"):
+        chosen = chosen._replace(algorithm=OwnAlgorithm(method.teacher, name))
+        network = getattr(method.teacher, "network", None)
+    return chosen if network is None else chosen._replace(teacher_network=OwnNetwork(network, name))

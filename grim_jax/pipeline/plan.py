@@ -5,54 +5,38 @@ Methods whose stages have equal keys share them.
 
 import hashlib
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
 
-from grim_jax import settings
-from grim_jax.config.schema import Config
-from grim_jax.generators.tiles import Tiles
-from grim_jax.pipeline.methods import Penalty, Recipe, Source
-from grim_jax.stage import Params
-
-REVISIONS = {
-    "random": 1,
-    "teacher": 1,
-    "ltm": 1,
-    "generator": 1,
-    "fisher": 1,
-    "twin": 1,
-    "scratch": 1,
-}
-"""Raise a kind's number when a change to the code changes its results."""
-
-
-class Given(NamedTuple):
-    """A teacher that was trained elsewhere."""
-
-    digest: str
-    weights: Callable[[int], Params]
-    """By seed."""
+from grim_jax import frozen
+from grim_jax.envs.tasks import game_of
+from grim_jax.memories.base import Memory
+from grim_jax.networks.base import Network
+from grim_jax.pipeline.consolidate import Consolidation, ScratchTest
+from grim_jax.pipeline.part import Part
+from grim_jax.pipeline.recipe import Recipe
+from grim_jax.pipeline.teach import RandomPlay, Teacher
+from grim_jax.storage.records import Kind, Role
 
 
 @dataclass(frozen=True, eq=False)
 class Node:
     """One stage of the plan, for any seed."""
 
-    kind: str
+    kind: Kind
     tasks: tuple[str, ...]
     """The tasks seen so far. The last is the one that this stage trains on."""
-    config: Config
-    identity: Mapping[str, Any]
-    parents: Mapping[str, "Node"] = field(default_factory=dict)
-    source: Source | None = None
-    given: Given | None = None
-    penalty: Penalty | None = None
+    recipe: Recipe
+    part: Part
+    identity: Mapping[str, object]
+    parents: Mapping[Role, "Node"] = field(default_factory=dict)
+    network: Network | None = None
+    """That of the weights it keeps, if they are a policy's."""
     key: str = field(init=False)
 
     def __post_init__(self) -> None:
         parents = {role: parent.key for role, parent in self.parents.items()}
-        facts = [self.kind, REVISIONS[self.kind], self.tasks, self.identity, parents]
+        facts = [self.kind, self.part.revision, self.tasks, self.identity, parents]
         digest = hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()
         object.__setattr__(self, "key", f"{self.kind}-{digest[:16]}")
 
@@ -61,74 +45,70 @@ class Node:
         return self.tasks[-1]
 
 
-def plan(
-    recipe: Recipe, given: Mapping[str, Given] | None = None, scratch: bool = False
-) -> list[Node]:
+Carried = Mapping[Role, Node]
+"""All that crosses from one game to the next: the LTM and its memories."""
+
+
+def learn_in_turn(recipe: Recipe) -> Iterator[tuple[Node, Node, list[Node]]]:
+    """The algorithm. For each game, its teacher, the LTM after it, and the memories after it."""
+    carried: Carried = {}
+    for game, task in enumerate(recipe.config.tasks, 1):
+        seen = recipe.config.tasks[:game]
+        teacher = teach(recipe, task, recipe.teacher(task))
+        ltm = consolidate(recipe, seen, teacher, carried)
+        memories = {m.role: remember(recipe, m, teacher, ltm, carried) for m in recipe.memories}
+        carried = {Role.PREVIOUS_LTM: ltm, **memories}
+        yield teacher, ltm, list(memories.values())
+
+
+def teach(recipe: Recipe, task: str, teacher: Teacher, kind: Kind = Kind.TEACHER) -> Node:
+    identity = {**_protocol(recipe, task), **teacher.identity()}
+    return Node(kind, (task,), recipe, teacher, identity, network=teacher.network)
+
+
+def consolidate(recipe: Recipe, seen: tuple[str, ...], teacher: Node, carried: Carried) -> Node:
+    part = Consolidation(recipe.distiller, len(seen), recipe.memories if carried else ())
+    parents = {Role.TEACHER: teacher, **carried}
+    return Node(Kind.LTM, seen, recipe, part, part.identity(), parents, recipe.distiller.network)
+
+
+def remember(recipe: Recipe, memory: Memory, teacher: Node, ltm: Node, carried: Carried) -> Node:
+    offered = {Role.TEACHER: teacher, Role.LTM: ltm, **carried}
+    if Role.TWIN in memory.reads:
+        offered[Role.TWIN] = teach(recipe, ltm.task, recipe.trained.as_twin(), Kind.TWIN)
+    parents = {role: offered[role] for role in (*memory.reads, memory.role) if role in offered}
+    return Node(memory.kind, ltm.tasks, recipe, memory, memory.identity(len(ltm.tasks)), parents)
+
+
+def plan(recipe: Recipe, scratch: bool = False) -> list[Node]:
     """A method's stages, parents first. With `scratch`, a student follows each generator."""
-    config, source, penalty = recipe
-    protocol = {"env": settings.changed(config.env), "eval": settings.changed(config.eval)}
-    teaching = protocol | settings.changed(config.teacher)
     nodes: list[Node] = []
-    memory: dict[str, Node] = {}  # All that crosses from one task to the next.
-    for i, task in enumerate(config.tasks):
-        seen, theirs = config.tasks[: i + 1], (given or {}).get(task)
-        identity = teaching | ({"given": theirs.digest} if theirs else {})
-        teacher = Node("teacher", (task,), config, identity, given=theirs)
-        ltm = _ltm(recipe, seen, teacher, memory)
-        nodes += [Node("random", (task,), config, protocol), teacher, ltm]
-        if penalty and seen != config.tasks:
-            parents = {"ltm": ltm} | _only(memory, "previous_ltm", "previous_fisher")
-            identity = {"states": config.ewc.states} | ({"decay": penalty.decay} if i else {})
-            nodes.append(Node("fisher", seen, config, identity, parents, penalty=penalty))
-            memory["previous_fisher"] = nodes[-1]
-        if source and (seen != config.tasks or (scratch and not i)):
-            parents = {"teacher": teacher} | _only(memory, "previous_generator")
-            if source.reads == "twin":
-                nodes.append(parents.setdefault("twin", Node("twin", (task,), config, teaching)))
-            elif source.reads:
-                parents["ltm"] = ltm
-            nodes.append(Node("generator", seen, config, source.identity, parents, source))
-            memory["previous_generator"] = nodes[-1]
-            if scratch:
-                by_teacher = config.scratch.labels == "teacher" and not i
-                nodes.append(_student(nodes[-1], teacher if by_teacher else ltm))
-        memory["previous_ltm"] = ltm
+    for teacher, ltm, memories in learn_in_turn(recipe):
+        protocol = _protocol(recipe, ltm.task)
+        nodes += [Node(Kind.RANDOM, teacher.tasks, recipe, RandomPlay(), protocol), teacher, ltm]
+        first, last = len(ltm.tasks) == 1, ltm.tasks == recipe.config.tasks
+        for memory, node in zip(recipe.memories, memories, strict=True):
+            tested = scratch and memory.source
+            if not last or (first and tested):  # Nothing recalls what follows the last game.
+                nodes += [
+                    *(parent for parent in node.parents.values() if parent not in nodes),
+                    node,
+                ]
+                by_teacher = first and recipe.config.scratch.labels == "teacher"
+                nodes += [_student(memory, node, teacher if by_teacher else ltm)] if tested else []
     return nodes
 
 
-def _ltm(recipe: Recipe, seen: tuple[str, ...], teacher: Node, memory: dict[str, Node]) -> Node:
-    config, _, penalty = recipe
-    identity = settings.changed(config.ltm)
-    if "previous_generator" not in memory:
-        identity = _without(identity, "alpha", "equal_shares", "pool_size")
-    elif config.ltm.equal_shares:
-        identity = _without(identity, "alpha")
-    if penalty and "previous_fisher" in memory:
-        identity["ewc"] = penalty.strength
-    return Node("ltm", seen, config, identity, {"teacher": teacher, **memory}, penalty=penalty)
+def _student(memory: Memory, generator: Node, labeller: Node) -> Node:
+    recipe, role = generator.recipe, Role(labeller.kind)
+    part, parents = (
+        ScratchTest(recipe.distiller, memory, role),
+        {memory.role: generator, role: labeller},
+    )
+    network = recipe.distiller.network
+    return Node(Kind.SCRATCH, generator.tasks, recipe, part, part.identity(), parents, network)
 
 
-def _student(generator: Node, labeller: Node) -> Node:
-    identity = _without(settings.changed(generator.config.ltm), "alpha", "equal_shares")
-    parents = {"previous_generator": generator, labeller.kind: labeller}
-    return Node("scratch", generator.tasks, generator.config, identity, parents)
-
-
-def _without(identity: Mapping[str, Any], *names: str) -> dict[str, Any]:
-    return {name: value for name, value in identity.items() if name not in names}
-
-
-def _only(memory: Mapping[str, Node], *roles: str) -> dict[str, Node]:
-    return {role: memory[role] for role in roles if role in memory}
-
-
-def pool_size(node: Node) -> int:
-    """The states that a stage draws from the previous generator: at most a batch per update."""
-    if "previous_generator" not in node.parents:
-        return 0
-    ltm, generator = node.config.ltm, node.config.generator
-    if node.kind != "generator":
-        return min(ltm.pool_size, ltm.steps // ltm.update_period * ltm.batch_size)
-    if node.source and isinstance(node.source.generator, Tiles):
-        return min(generator.pool_size, node.source.generator.states)
-    return min(generator.pool_size, generator.steps * generator.batch_size)
+def _protocol(recipe: Recipe, task: str) -> dict[str, object]:
+    rules = recipe.family.identity(game_of(task), recipe.config.env)
+    return {"env": rules, "eval": frozen.changed(recipe.config.eval, "eval")}

@@ -1,37 +1,34 @@
 """The run folder: what it holds, and whether a run may write to it."""
 
+import csv
 import json
-import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from importlib import metadata
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from grim_jax import settings
+import jax
+
+from grim_jax import frozen, settings
 from grim_jax.config.files import to_toml
 from grim_jax.config.schema import Config, method_key
-from grim_jax.engine.training import Progress
-from grim_jax.errors import InputError, RunError, unknown
-from grim_jax.pipeline.plan import Node
-from grim_jax.policy import Policy
+from grim_jax.errors import InputError, unknown
+from grim_jax.files import replace_file
+from grim_jax.networks.base import Network
+from grim_jax.networks.own import OwnNetwork
+from grim_jax.policy import Origin, Policy, fitted, stored_network
+from grim_jax.spec import ATARI, Spec
 from grim_jax.storage.checkpoints import unfinished
-from grim_jax.storage.store import Record, Store
+from grim_jax.storage.manifest import Manifest, MethodEntry, StageEntry
+from grim_jax.storage.records import MEMORIES, Kind, Reading, Record, Score
+from grim_jax.storage.store import Store
 
-FORMAT_VERSION = 1
-_LIBRARIES = (
-    "grim_jax",
-    "jax",
-    "jaxlib",
-    "flax",
-    "optax",
-    "orbax-checkpoint",
-    "numpy",
-    "pgx",
-    "ale-py",
-    "envpool",
+_LITTER = re.compile(
+    r"\.lock|\.manifest\.json\.\d+|\.DS_Store|\._.*|Thumbs\.db|desktop\.ini|\.directory"
+    r"|\.ipynb_checkpoints|\.git(keep|ignore)"
 )
+"""What we, a file browser or a tool may leave in a folder that is empty to its user."""
 
 
 class Finished(NamedTuple):
@@ -46,9 +43,9 @@ class Finished(NamedTuple):
 
 
 class Folder:
-    """A run on disk. Its manifest lists each method's stages, so reading needs no user code."""
+    """A run on disk."""
 
-    def __init__(self, path: Path, manifest: dict[str, Any]) -> None:
+    def __init__(self, path: Path, manifest: Manifest) -> None:
         self.path, self.manifest = path, manifest
         self.store = Store(path / "stages")
 
@@ -56,26 +53,7 @@ class Folder:
     def open(cls, path: Path) -> "Folder":
         if not path.is_dir():
             raise InputError(f"there is no folder {path}")
-        try:
-            manifest = json.loads((path / "manifest.json").read_text("utf-8-sig"))
-            if manifest["format_version"] > FORMAT_VERSION:
-                raise InputError(
-                    f"{path} has format {manifest['format_version']}, and this release reads "
-                    f"up to {FORMAT_VERSION}: upgrade grim_jax"
-                )
-            keys = [s["key"] for method in manifest["methods"].values() for s in method["stages"]]
-            if "grim_jax" not in manifest["versions"] or not all(
-                re.fullmatch(r"[a-z]+-[0-9a-f]+", key) for key in keys
-            ):
-                raise KeyError
-        except InputError:
-            raise
-        except (OSError, ValueError, KeyError, TypeError, AttributeError):
-            raise InputError(
-                f"{path} is not a grim_jax run folder: its manifest.json is missing, "
-                "damaged or someone else's"
-            ) from None
-        return cls(path, manifest)
+        return cls(path, Manifest.read(path))
 
     @classmethod
     def claim(cls, path: Path) -> "Folder":
@@ -84,25 +62,28 @@ class Folder:
             raise InputError(f"{path} is a file, and a run needs a folder")
         if (path / "manifest.json").exists():
             return cls.open(path)
-        ours = re.compile(r"\.lock|\.manifest\.json\.\d+")
-        others = sorted(p.name for p in path.glob("*") if not ours.fullmatch(p.name))
-        if others:
+        if others := other_files(path):
             raise InputError(
                 f"{path} holds other files, such as {others[0]}. Choose a new or empty folder"
             )
-        return cls(path, {"methods": {}, "seeds": [], "tasks": []})
+        return cls(path, Manifest())
 
     @property
-    def methods(self) -> dict[str, Any]:
-        return self.manifest["methods"]
+    def methods(self) -> dict[str, MethodEntry]:
+        return self.manifest.methods
 
     @property
     def seeds(self) -> list[int]:
-        return self.manifest["seeds"]
+        return self.manifest.seeds
 
     @property
     def tasks(self) -> list[str]:
-        return self.manifest["tasks"]
+        return self.manifest.tasks
+
+    @property
+    def spec(self) -> Spec:
+        assert self.manifest.spec is not None
+        return self.manifest.spec
 
     def spelling(self, method: str) -> str:
         """The name under which this run lists a method, if it has it."""
@@ -118,122 +99,134 @@ class Folder:
         """A config with the games and the protocol that all methods share."""
         return self.method_config(next(iter(self.methods)))
 
-    def policy(self, stage: Finished) -> Policy:
+    def method_config(self, method: str) -> Config:
+        stored = self.methods[method].settings
+        config = Config().override({**frozen.DEFAULTS, **stored, "tasks": self.tasks})
+        if self.spec == ATARI and "env.fire" not in stored:
+            return config.override({"env.fire": config.env.emulators_fire})
+        return config
+
+    def network(self, method: str, key: str, own: Sequence[OwnNetwork] = ()) -> Network:
+        """That of a stage's weights. A user's is picked from `own` by its hash, if they have it."""
+        stage = next(stage for stage in self.methods[method].stages if stage.key == key)
+        if isinstance(stage.network, dict):
+            return stored_network(stage.network)
+        if stage.network is None:
+            config = self.method_config(method)
+            return (
+                config.teacher if stage.kind in (Kind.TEACHER, Kind.TWIN) else config.ltm
+            ).network
+        for network in own:
+            if network.digest == stage.network:
+                return network
+        cause = "and the code given is not that network" if own else "which needs its code"
+        raise InputError(
+            f"the {stage.kind} of {method} has a network of your own, {cause}. "
+            "Pass its Method: --methods FILE.py:NAME, or code= in Python"
+        )
+
+    def policy(self, stage: Finished, own: Sequence[OwnNetwork] = ()) -> Policy:
         """The Q-network that a stage kept."""
-        config = self.method_config(stage.method)
-        learner = config.teacher if stage.kind in ("teacher", "twin") else config.ltm
-        return Policy(self.store.weights(stage.key, stage.seed), learner.network, config.spec)
+        network, weights = (
+            self.network(stage.method, stage.key, own),
+            self.store.weights(stage.key, stage.seed),
+        )
+        policy = fitted(weights, network, self.spec, self.store.path(stage.key))
+        tasks = tuple(dict.fromkeys(score.eval_task for score in stage.record.scores))
+        rules = settings.values(self.method_config(stage.method).env)
+        return jax.device_put(policy).with_origin(Origin(tasks, rules))
 
     def tests_from_scratch(self, config: Config) -> bool:
         """Whether plans have the from-scratch test: once asked for, it stays in the folder."""
-        kinds = {stage["kind"] for entry in self.methods.values() for stage in entry["stages"]}
-        return config.until == "scratch" or "scratch" in kinds
+        kinds = {stage.kind for _, stage in self._entries()}
+        return config.until == "scratch" or Kind.SCRATCH in kinds
 
     def version_changes(self) -> list[str]:
         """A line for each library that has changed since some of the stored work was done."""
-        now = self.manifest["versions"]
+        now = self.manifest.versions
         return [
             f"Part of this run was made with {name} {version}, and part with {now.get(name)}. "
             "Versions can change scores."
-            for name, versions in self.manifest.get("earlier_versions", {}).items()
+            for name, versions in self.manifest.earlier_versions.items()
             for version in versions
         ]
-
-    def method_config(self, method: str) -> Config:
-        return Config().override(self.methods[method]["settings"], tasks=self.tasks)
 
     def finished(self) -> Iterator[Finished]:
         for method, entry in self.methods.items():
             for seed in self.seeds:
-                for stage in entry["stages"]:
-                    if self.store.has(stage["key"], seed):
-                        record = self.store.record(stage["key"], seed)
-                        yield Finished(
-                            method, seed, stage["kind"], stage["task"], stage["key"], record
-                        )
+                for s in entry.stages:
+                    if self.store.has(s.key, seed):
+                        record = self.store.record(s.key, seed)
+                        yield Finished(method, seed, s.kind, s.task, s.key, record)
 
     def unfinished(self) -> Iterator[Finished]:
         """Stages in progress, with what they had measured at their last checkpoint."""
-        for method, entry in self.methods.items():
-            for stage in entry["stages"]:
-                for notes in unfinished(self.store.path(stage["key"])):
-                    for row, seed in enumerate(notes["seeds"]):
-                        record = Progress.from_notes(notes).record(row, 0)
-                        yield Finished(
-                            method, seed, stage["kind"], stage["task"], stage["key"], record
-                        )
+        for method, s in self._entries():
+            for saved in unfinished(self.store.path(s.key)):
+                columns = (saved.progress[name] for name in ("kept_step", "scores", "training"))
+                for seed, kept_step, scores, training in zip(saved.seeds, *columns, strict=True):
+                    rows = [Score(*row) for row in scores], [Reading(*row) for row in training]
+                    yield Finished(method, seed, s.kind, s.task, s.key, Record(0, kept_step, *rows))
 
-    def describe(self, config: Config, plans: Mapping[str, Sequence[Node]]) -> None:
-        """Record what is about to run. Methods without a new plan keep their entry."""
-        entries = self.methods | {name: _entry(nodes) for name, nodes in plans.items()}
-        versions, earlier = _versions(), self.manifest.get("earlier_versions", {})
-        for name, version in self.manifest.get("versions", {}).items():
-            used = {*earlier.pop(name, []), version} - {versions.get(name), None}
-            earlier |= {name: sorted(used)} if used else {}
-        self.manifest = {
-            "format_version": FORMAT_VERSION,
-            "versions": versions,
-            "earlier_versions": earlier,
-            "devices": self.manifest.get("devices", []),
-            "tasks": list(config.tasks),
-            "seeds": list(config.seeds),
-            "methods": {name: entries[name] for name in config.methods},
+    def lost(self) -> set[tuple[str, int, str, str]]:
+        """The method, seed, kind and task of each stage that is in the tables and not the store."""
+        listed = set()
+        for path in filter(Path.exists, [self.path / "scores.csv", self.path / "stages.csv"]):
+            with open(path, encoding="utf-8-sig", errors="replace", newline="") as file:
+                listed |= {tuple(row[:4]) for row in csv.reader(file)}
+        return {
+            (method, seed, s.kind, s.task)
+            for method, s in self._entries()
+            for seed in self.seeds
+            if (method, str(seed), s.kind, s.task) in listed and not self.store.has(s.key, seed)
         }
+
+    def require_whole(self, restored: Iterable[tuple[str, int, str, str]] = ()) -> None:
+        """Refuse to go on if new tables would lack results that the folder's tables have."""
+        if lost := self.lost().difference(restored):
+            method, seed, kind, task = min(lost)
+            raise InputError(
+                f"the tables in {self.path} have {len(lost)} results whose stages are gone, such "
+                f"as {kind} {task} of {method}, seed {seed}. They would be lost. Restore stages/, "
+                "train them again, or drop them with: grim-jax report --force"
+            )
+
+    def describe(self, config: Config, spec: Spec, entries: Mapping[str, MethodEntry]) -> None:
+        """Record what is about to run. Methods without a new entry keep their old one."""
+        m, entries = self.manifest, {**self.methods, **entries}
+        m.note_versions()
+        m.tasks, m.seeds, m.spec = list(config.tasks), list(config.seeds), spec
+        m.methods = {name: entries[name] for name in config.methods}
         self.save_manifest()
         self.write("config.toml", to_toml(config))
 
-    def note_devices(self, devices: Iterable[Any]) -> None:
+    def note_devices(self, devices: Iterable[jax.Device]) -> None:
         """List each kind of device as often as one stage has used it at once."""
-        counts = Counter(self.manifest["devices"]) | Counter(d.device_kind for d in devices)
-        self.manifest["devices"] = list(counts.elements())
+        used = Counter[str](device.device_kind for device in devices)
+        counts = Counter(self.manifest.devices) | used
+        self.manifest.devices = list(counts.elements())
 
     def save_manifest(self) -> None:
-        for entry in self.methods.values():
-            entry.setdefault("stored_bytes", 0)
-        for stage in self.finished():
-            if stage.kind in ("generator", "fisher"):
-                entry = self.methods[stage.method]
-                entry["stored_bytes"] = max(entry["stored_bytes"], stage.record.bytes)
-        self.write("manifest.json", json.dumps(self.manifest, indent=1) + "\n")
+        sizes: Counter[tuple[str, str]] = Counter()
+        for s in self.finished():
+            sizes |= Counter({(s.method, s.kind): s.record.carried or s.record.bytes})
+        for method, entry in self.methods.items():
+            entry.stored_bytes = sum(sizes[method, kind] for kind in MEMORIES)
+        self.write("manifest.json", self.manifest.text())
 
     def write(self, name: str, content: str | bytes) -> None:
         replace_file(self.path / name, content)
 
-
-def replace_file(path: Path, content: str | bytes) -> None:
-    """Write in one move, so that neither a reader nor a full disk meets half a file."""
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        draft.write_bytes(content.encode() if isinstance(content, str) else content)
-        draft.replace(path)
-    except OSError as error:
-        draft.unlink(missing_ok=True)
-        raise RunError(f"cannot write {path}: {error.strerror}") from error
+    def _entries(self) -> list[tuple[str, StageEntry]]:
+        return [(name, stage) for name, entry in self.methods.items() for stage in entry.stages]
 
 
-def sections(config: Config) -> dict[str, Any]:
+def other_files(path: Path) -> list[str]:
+    return sorted(p.name for p in path.glob("*") if not _LITTER.fullmatch(p.name))
+
+
+def sections(config: Config) -> dict[str, object]:
     """The settings that decide what a stage computes, as JSON holds them."""
     values = {name: value for name, value in settings.values(config).items() if "." in name}
     values = {name: value for name, value in values.items() if not name.startswith("slurm.")}
     return json.loads(json.dumps(values))
-
-
-def _entry(nodes: Sequence[Node]) -> dict[str, Any]:
-    source = next((node.source.identity["source"] for node in nodes if node.source), None)
-    return {
-        "source": source,
-        "stores_states": source in ("real", "real-limited"),
-        "settings": sections(nodes[0].config),
-        "stages": [{"kind": node.kind, "task": node.task, "key": node.key} for node in nodes],
-    }
-
-
-def _versions() -> dict[str, str | None]:
-    def version(name: str) -> str | None:
-        try:
-            return metadata.version(name)
-        except metadata.PackageNotFoundError:
-            return None
-
-    return {name: version(name) for name in _LIBRARIES}

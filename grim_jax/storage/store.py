@@ -2,61 +2,18 @@
 
 import json
 import shutil
-import zipfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from grim_jax.errors import InputError
+from grim_jax.files import read_archive, replace_file, write_archive
 from grim_jax.stage import Params
-from grim_jax.storage.arrays import drafting, read_arrays, write_arrays
+from grim_jax.storage.arrays import Damaged, drafting, read_arrays, reading, write_arrays
 from grim_jax.storage.checkpoints import unfinished
-
-
-class Score(NamedTuple):
-    """One evaluation on one game."""
-
-    step: int
-    eval_task: str
-    mean_return: float
-    std_return: float
-    episodes: int
-    capped: int
-    """Episodes that `eval.max_steps` cut short. They count in the mean."""
-
-
-class Reading(NamedTuple):
-    """The mean of a training metric since its previous reading."""
-
-    step: int
-    metric: str
-    value: float
-
-
-class Record(NamedTuple):
-    """What a stage measured, for one seed. Each game's last score is that of the kept weights."""
-
-    steps: int = 0
-    """Steps taken, which is the setting rounded up to whole iterations."""
-    kept_step: int = 0
-    scores: Sequence[Score] = ()
-    training: Sequence[Reading] = ()
-    bytes: int = 0
-    """The size of the weights."""
-    seconds: float = 0.0
-    """Wall time, compiling included, divided among the seeds of the batch."""
-
-
-class Result(NamedTuple):
-    """A finished stage, for one seed."""
-
-    record: Record
-    weights: Params = None
-    samples: Mapping[str, np.ndarray] = {}
-    """A few states for figures. Training never reads them."""
+from grim_jax.storage.records import Reading, Record, Result, Score
 
 
 class Store:
@@ -85,25 +42,31 @@ class Store:
             for folder in batch.iterdir():
                 folder.rename(batch.parent / folder.name)
             stage = batch.parent.name
-            waiting = [notes["seeds"] for notes in unfinished(batch.parent)]
+            waiting = [saved.seeds for saved in unfinished(batch.parent)]
             if all(any(self.has(stage, seed) for seed in seeds) for seeds in waiting):
-                self.drop_checkpoints(stage)
+                for checkpoints in batch.parent.glob("batch-*"):
+                    shutil.rmtree(checkpoints)
             batch.rmdir()
 
-    def drop_checkpoints(self, key: str) -> None:
-        for batch in self.path(key).glob("batch-*"):
-            shutil.rmtree(batch)
+    def note_divergence(self, key: str, seeds: Sequence[int], message: str) -> None:
+        replace_file(self.path(key) / "diverged.txt", f"seeds {list(seeds)}\n{message}\n")
+
+    def divergence(self, key: str, seeds: Sequence[int] | None = None) -> str | None:
+        """Why the stage failed, if it did so for just this batch, which would fail again."""
+        if not (path := self.path(key) / "diverged.txt").exists():
+            return None
+        batch, _, message = path.read_text("utf-8", "replace").strip().partition("\n")
+        return message if seeds is None or batch == f"seeds {list(seeds)}" else None
 
     def record(self, key: str, seed: int) -> Record:
         path = self._path(key, seed) / "record.json"
         try:
-            record = Record(**json.loads(path.read_text()))
-            rows: Any = record
-            return record._replace(
-                scores=[Score(**row) for row in rows.scores],
-                training=[Reading(**row) for row in rows.training],
-            )
-        except (OSError, ValueError, TypeError) as error:
+            with reading(path):
+                facts = json.loads(path.read_bytes())
+            scores = [Score(**row) for row in facts.pop("scores")]
+            training = [Reading(**row) for row in facts.pop("training")]
+            return Record(scores=scores, training=training, **facts)
+        except (Damaged, KeyError, TypeError, AttributeError) as error:
             raise _damaged(path) from error
 
     def weights(self, key: str, seed: int) -> Params:
@@ -113,15 +76,14 @@ class Store:
         path = self._path(key, seed) / "weights"
         try:
             return read_arrays(path)
-        except Exception as error:  # Orbax and TensorStore raise plain `Exception` too.
+        except Damaged as error:
             raise _damaged(path) from error
 
     def samples(self, key: str, seed: int) -> dict[str, np.ndarray]:
         path = self._path(key, seed) / "samples.npz"
-        try:
-            return dict(np.load(path)) if path.exists() else {}
-        except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
-            raise _damaged(path) from error
+        return (
+            read_archive(path, "samples for figures, which you may delete") if path.exists() else {}
+        )
 
     def _path(self, key: str, seed: int) -> Path:
         return self.path(key) / f"seed-{seed}"
@@ -132,12 +94,19 @@ def _write(folder: Path, result: Result) -> None:
     leaves = jax.tree.leaves(result.weights)
     if leaves:
         write_arrays(folder / "weights", jax.tree.map(np.asarray, result.weights))
+        back = jax.tree.leaves(read_arrays(folder / "weights"))
+        if len(back) != len(leaves) or not all(map(np.array_equal, _bits(back), _bits(leaves))):
+            raise Damaged
     if result.samples:
-        np.savez_compressed(folder / "samples.npz", allow_pickle=False, **result.samples)
+        write_archive(folder / "samples.npz", result.samples)
     record = result.record._replace(bytes=sum(leaf.nbytes for leaf in leaves))._asdict()
     for table in ("scores", "training"):
         record[table] = [row._asdict() for row in record[table]]
     (folder / "record.json").write_text(json.dumps(record))
+
+
+def _bits(arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
+    return [np.ascontiguousarray(array).reshape(-1).view(np.uint8) for array in arrays]
 
 
 def _damaged(path: Path) -> InputError:

@@ -15,8 +15,9 @@ from grim_jax.agents.pqn import PQN
 from grim_jax.engine.training import of_seed
 from grim_jax.envs.compiled import CompiledEnv
 from grim_jax.envs.config import EnvConfig
-from grim_jax.envs.make import make_env, unpadded
-from grim_jax.policy import Policy, resized
+from grim_jax.envs.families import make_env
+from grim_jax.networks.trainee import Trainee
+from grim_jax.policy import Policy
 from tests.toys import TINY, TWO_STATES, StayOrLeave, drive, same_bits
 
 ENV = CompiledEnv(StayOrLeave(), time_limit=3)
@@ -35,17 +36,19 @@ def q_values(stage):
 def test_teachers_reach_the_known_q_values(teacher):
     # Taking the time limit for an ending would lower the 2. Bootstrapping through the true
     # ending would add 1 to the second row. Learning from resets would blur all four.
-    np.testing.assert_allclose(q_values(teacher(CONFIG, ENV)), [[2, 0.5], [1, 0.5]], atol=0.02)
+    np.testing.assert_allclose(
+        q_values(teacher(CONFIG, ENV, TINY)), [[2, 0.5], [1, 0.5]], atol=0.02
+    )
 
 
 def test_pqns_trace_reaches_the_greedy_value():
     config = replace(CONFIG, trace=0.65, final_epsilon=0.0, epsilon_steps=6000)
-    assert q_values(PQN(config, ENV))[0, 0] == pytest.approx(2, abs=0.02)
+    assert q_values(PQN(config, ENV, TINY))[0, 0] == pytest.approx(2, abs=0.02)
 
 
 @pytest.mark.parametrize("teacher", [DQN, PQN])
 def test_a_seed_in_a_batch_equals_that_seed_alone(teacher):
-    batch, alone = drive(teacher(CONFIG, ENV), [3, 7]), drive(teacher(CONFIG, ENV), [7])
+    batch, alone = drive(teacher(CONFIG, ENV, TINY), [3, 7]), drive(teacher(CONFIG, ENV, TINY), [7])
     batch.advance(20), alone.advance(20)
     chex.assert_trees_all_close(of_seed(batch.state, 1), of_seed(alone.state, 0), atol=1e-4)
     assert not same_bits(of_seed(batch.state.learner, 0), of_seed(batch.state.learner, 1))
@@ -53,18 +56,21 @@ def test_a_seed_in_a_batch_equals_that_seed_alone(teacher):
 
 def test_a_teacher_learns_the_same_without_minatars_padding():
     config, padded = replace(CONFIG, steps=96), make_env("minatar/breakout", EnvConfig())
+    trainee = Trainee(TINY, padded.spec)
     wide, narrow = (
-        of_seed(drive(PQN(config, env)).finish().learner.policy, 0)
-        for env in (padded, unpadded(padded))
+        of_seed(drive(PQN(config, env, trainee)).finish().learner.policy, 0)
+        for env in (padded, padded.unpadded())
     )
     states = np.random.default_rng(0).random((5, *narrow.spec.shape)) < 0.3
     assert states.shape[-1] == 4
-    np.testing.assert_allclose(resized(narrow, padded.spec)(states), wide(states), atol=1e-4)
+    folded = Policy(trainee.folded(narrow.params, narrow.spec), TINY, padded.spec)
+    np.testing.assert_allclose(narrow(states), wide(states), atol=1e-4)
+    np.testing.assert_allclose(folded(states), wide(states), atol=1e-4)
 
 
 def test_periods_that_do_not_divide_skip_nothing():
     config = replace(CONFIG, steps=10_007, envs=32, target_period=501, learning_starts=0)
-    driver, copies, updates = drive(DQN(config, ENV)), [], 0
+    driver, copies, updates = drive(DQN(config, ENV, TINY)), [], 0
     for iteration in range(1, driver.length + 1):
         target = of_seed(driver.state.target, 0)
         updates += driver.advance(iteration)["loss"][1, 0]
@@ -76,7 +82,7 @@ def test_periods_that_do_not_divide_skip_nothing():
 
 
 def test_nothing_moves_before_learning_starts():
-    driver = drive(DQN(CONFIG, ENV))
+    driver = drive(DQN(CONFIG, ENV, TINY))
     before = of_seed(driver.state.learner, 0)
     driver.advance(6)
     assert same_bits(before, of_seed(driver.state.learner, 0))

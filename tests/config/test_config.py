@@ -1,3 +1,8 @@
+import math
+from types import UnionType
+from typing import get_args, get_origin
+
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -27,7 +32,9 @@ def read(tmp_path, text):
 def test_a_printed_preset_reads_back_and_can_be_planned(name, tmp_path):
     config = grim_jax.preset(name)
     assert read(tmp_path, to_toml(config)) == config
-    assert all(plan(MethodTable(config, {}).recipe(method)) for method in config.methods)
+    for method in config.methods:
+        nodes = plan(MethodTable(config, {}).recipe(method))
+        assert tuple(node.task for node in nodes if node.kind == "ltm") == config.tasks
 
 
 @pytest.mark.parametrize(
@@ -45,18 +52,63 @@ def test_a_file_as_people_write_it(text, tmp_path):
     assert read(tmp_path, text) == clean == read(tmp_path, to_toml(clean))
 
 
-@given(
-    st.sampled_from(sorted(settings.values(grim_jax.preset("smoke")))),
-    st.recursive(
-        st.floats() | st.integers() | st.booleans() | st.text(max_size=5), st.lists, max_leaves=3
-    ),
-)
-def test_any_value_is_refused_or_survives_printing(tmp_path_factory, name, value):
-    try:
-        config = grim_jax.preset("smoke", **{name: value})
-    except InputError:
-        return
+SETTINGS = list(settings.walk(SMOKE := grim_jax.preset("smoke")))
+
+
+def valid_values(setting):
+    kind, facts = setting.field.type, setting.field.metadata
+    several = get_origin(kind) is tuple
+    kind = get_args(kind)[0] if get_origin(kind) in (tuple, UnionType) else kind
+    low, high = facts["low"], facts["high"]
+    if setting.name in ("tasks", "methods"):
+        return st.permutations(setting.value)
+    if kind is int:
+        values = st.integers(1 if low is None else low, high)
+    elif kind is float:
+        values = st.floats(low or 0, high, exclude_min=low is None)
+    elif setting.name == "teachers":
+        values = st.sampled_from(["zoo", "zoo:pong", '/a "b", c.npz'])
+    else:
+        values = st.sampled_from(get_args(kind)) if get_args(kind) else st.from_type(kind)
+    return st.lists(values, min_size=1, max_size=3, unique=True) if several else values
+
+
+@given(st.fixed_dictionaries({setting.name: valid_values(setting) for setting in SETTINGS}))
+def test_any_valid_config_survives_printing(tmp_path_factory, values):
+    config = SMOKE.override(values)
     assert read(tmp_path_factory.mktemp("config"), to_toml(config)) == config
+
+
+@given(
+    st.sampled_from([s.name for s in SETTINGS if s.field.type in (int, float, bool)]),
+    st.sampled_from([math.nan, math.inf, -1, 1e10, "", "many", None, [[1]], 1j]),
+)
+def test_a_value_out_of_range_is_refused_by_name(name, value):
+    with pytest.raises(InputError, match=name):
+        SMOKE.override({name: value})
+
+
+@pytest.mark.parametrize(
+    ("name", "typed", "value"),
+    [
+        ("seeds", ["0,1,2"], (0, 1, 2)),
+        ("seeds", ["0,", "1"], (0, 1)),
+        ("seeds", ["0-3", "7"], (0, 1, 2, 3, 7)),
+        ("seeds", np.arange(3), (0, 1, 2)),
+        ("teacher.steps", "20M", 20_000_000),
+        ("teacher.steps", "1.1k", 1100),
+        ("teacher.steps", "1,000,000", 1_000_000),
+        ("ltm.network.hidden", ["128,128"], (128, 128)),
+        ("methods", ["none,grim"], ("none", "grim")),
+        ("tasks", ["Breakout", "space-invaders"], ("minatar/breakout", "minatar/space_invaders")),
+    ],
+)
+def test_a_value_as_people_type_it(name, typed, value):
+    assert settings.values(grim_jax.preset("smoke", **{name: typed}))[name] == value
+
+
+def test_a_setting_that_a_method_never_reads_cannot_refuse_it():
+    assert keys("none", generator={"feature_layer": 9}) == keys("none")
 
 
 def test_a_variants_name_may_hold_a_number(tmp_path):

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from grim_jax.consolidation.ewc import Anchor, fisher, joined
+from grim_jax.consolidation.fisher import Anchor, fisher, joined
 from grim_jax.networks.config import NetworkConfig
 from grim_jax.policy import fresh_policy
 from grim_jax.spec import MINATAR, Spec

@@ -7,6 +7,7 @@ import pytest
 
 from grim_jax.consolidation.config import LTMConfig
 from grim_jax.consolidation.ltm import Consolidate, ConsolidateInputs
+from grim_jax.consolidation.objectives import SquaredError
 from grim_jax.engine.training import of_seed, stack
 from grim_jax.envs.compiled import CompiledEnv
 from grim_jax.generators.stages import Draw, DrawInputs, Pool
@@ -27,7 +28,7 @@ def inputs(pool, seeds=1):
 
 
 def consolidated(config, pool, shares=2):
-    stage = Consolidate(config, ENV, shares)
+    stage = Consolidate(config, ENV, SquaredError(), shares)
     return of_seed(drive(stage, inputs=inputs(pool)).finish().learner.policy, 0)
 
 
@@ -50,7 +51,7 @@ def test_alpha_weighs_the_teacher_against_rehearsal_however_the_batch_is_split(s
 
 
 def test_a_seed_in_a_batch_equals_that_seed_alone():
-    stage = Consolidate(replace(CONFIG, steps=40), ENV)
+    stage = Consolidate(replace(CONFIG, steps=40), ENV, SquaredError())
     batch, alone = drive(stage, [3, 7], inputs(None, 2)), drive(stage, [7], inputs(None))
     chex.assert_trees_all_close(of_seed(batch.finish(), 1), of_seed(alone.finish(), 0), atol=1e-4)
 

@@ -19,9 +19,9 @@ from grim_jax.agents.dqn import DQN
 from grim_jax.agents.pqn import PQN
 from grim_jax.engine import driver
 from grim_jax.engine.devices import Layout
-from grim_jax.envs import emulators
+from grim_jax.envs import host
 from grim_jax.envs.config import EnvConfig
-from grim_jax.envs.make import make_env
+from grim_jax.envs.families import make_env
 from grim_jax.pipeline import footprint
 from grim_jax.pipeline.methods import MethodTable
 from grim_jax.pipeline.plan import plan
@@ -43,22 +43,22 @@ def test_any_number_of_seeds_comes_back_in_order_and_no_device_is_idle(seeds, co
 
 def minatar():
     config = toy_config(teacher={"steps": 192})
-    return PQN(config.teacher, make_env(A, config.env))
+    return PQN(config.teacher, make_env(A, config.env), config.teacher.network)
 
 
 def atari():
     config = grim_jax.preset("atari-smoke", teacher={"steps": 16, "learning_starts": 4})
     network = replace(config.teacher.network, channels=(4,), kernels=(8,), strides=(8,))
-    return DQN(replace(config.teacher, network=network), make_env("atari/boxing", config.env))
+    return DQN(config.teacher, make_env("atari/boxing", config.env), network)
 
 
 @pytest.mark.parametrize("stage", [minatar, atari])
 def test_five_seeds_on_four_devices_agree_with_one_and_never_communicate(stage, devices):
-    with emulators.closing_pools():
+    with host.closing_pools():
         alone = drive(stage(), FIVE)
         expected = alone.layout.gather(alone.finish())
     devices(4)
-    with emulators.closing_pools():
+    with host.closing_pools():
         spread = drive(stage(), FIVE)
         start = jax.tree.map(np.array, spread.layout.gather(spread.state.learner.policy))
         found = spread.layout.gather(spread.finish())
@@ -116,7 +116,7 @@ def test_emulator_threads_follow_an_allocation_of_4_cores_in_96(
         envpool, "make", lambda *a, **k: (asked.append(k["num_threads"]), make(*a, **k))[1]
     )
     env, keys = make_env("atari/pong", EnvConfig()), driver.stage_keys(range(4), "test")
-    with emulators.closing_pools():
+    with host.closing_pools():
         layout = Layout(4, Mesh(jax.devices()[:count], ("seeds",)))
         jax.block_until_ready(layout.each_seed(lambda key: env.reset(key, 2)[0].lives, keys))
     assert asked == threads

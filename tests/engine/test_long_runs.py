@@ -15,10 +15,10 @@ import grim_jax
 from grim_jax.agents.dqn import DQN
 from grim_jax.cli import main
 from grim_jax.engine.scoring import score
-from grim_jax.engine.training import Rules, highest_return, train
-from grim_jax.envs import emulators
+from grim_jax.engine.training import Monitoring, highest_return, train
+from grim_jax.envs import emulators, host
 from grim_jax.envs.compiled import CompiledEnv
-from grim_jax.envs.make import make_env
+from grim_jax.envs.families import make_env
 from grim_jax.policy import Policy
 from grim_jax.storage.arrays import read_arrays
 from grim_jax.storage.checkpoints import Checkpoints
@@ -32,7 +32,9 @@ def weights(state):
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_memory_threads_and_disk_stay_flat_over_200_chunks(tmp_path, toy_games):
     config = toy_config(teacher={"algorithm": "dqn", "steps": 3200, "learning_starts": 100})
-    driver = drive(DQN(config.teacher, CompiledEnv(Signal(0), 100)), seeds=(0, 1))
+    driver = drive(
+        DQN(config.teacher, CompiledEnv(Signal(0), 100), config.teacher.network), seeds=(0, 1)
+    )
     driver.chunk, usage = 1, []
 
     def measure(steps, totals):
@@ -51,7 +53,7 @@ def test_memory_threads_and_disk_stay_flat_over_200_chunks(tmp_path, toy_games):
         return score(config, [A], [0, 1], Policy(params, config.teacher.network, config.spec), step)
 
     driver.on_progress = measure
-    rules = Rules(weights, highest_return, window=320, score=evaluate, period=160)
+    rules = Monitoring(weights, highest_return, window=320, score=evaluate, period=160)
     train(driver, rules, Checkpoints(tmp_path, [0, 1], every=0, warn=pytest.fail))
     early, late = np.array(usage)
     # A checkpoint is 14 MB in memory, so keeping each of these 150 would take 2 GB.
@@ -59,7 +61,7 @@ def test_memory_threads_and_disk_stay_flat_over_200_chunks(tmp_path, toy_games):
 
 
 def test_ctrl_c_inside_the_emulator_saves_a_whole_chunk(tmp_path, monkeypatch, capsys):
-    step, calls = emulators._output, []
+    step, calls = emulators.Output, []
 
     def interrupt(*arguments):
         if list(tmp_path.glob("stages/random-*/seed-*")):  # The teacher has begun.
@@ -68,7 +70,7 @@ def test_ctrl_c_inside_the_emulator_saves_a_whole_chunk(tmp_path, monkeypatch, c
                 os.kill(os.getpid(), signal.SIGINT)
         return step(*arguments)
 
-    monkeypatch.setattr(emulators, "_output", interrupt)
+    monkeypatch.setattr(emulators, "Output", interrupt)
     command = ["run", "atari-smoke", "--tasks", "atari/pong", "--out", str(tmp_path)]
     assert main([*command, "--teacher.steps", "4000", "--teacher.envs", "4"]) == 130
     assert "Traceback" not in capsys.readouterr().err
@@ -78,13 +80,13 @@ def test_ctrl_c_inside_the_emulator_saves_a_whole_chunk(tmp_path, monkeypatch, c
 
 def test_an_atari_stage_resumes_with_its_replay_in_new_games(tmp_path):
     config = grim_jax.preset("atari-smoke", teacher={"steps": 4000, "envs": 4})
-    stage = DQN(config.teacher, make_env("atari/pong", config.env))
+    stage = DQN(config.teacher, make_env("atari/pong", config.env), config.teacher.network)
     checkpoints = Checkpoints(tmp_path, [0, 1], every=300, warn=pytest.fail)
-    with emulators.closing_pools():
+    with host.closing_pools():
         first = drive(stage, seeds=(0, 1))
         first.advance(40)
         checkpoints.save(40, first.state, {})
-    with emulators.closing_pools():
+    with host.closing_pools():
         second = drive(stage, seeds=(0, 1))
         second.resume(checkpoints.restore(second.state)[0], 40)
         jax.tree.map(np.testing.assert_array_equal, first.state.learner, second.state.learner)
@@ -94,13 +96,14 @@ def test_an_atari_stage_resumes_with_its_replay_in_new_games(tmp_path):
     np.testing.assert_array_equal(after.frames[:, :40], before.frames[:, :40])
     # No stack, and no transition that is learnt from, spans the break.
     assert after.age[0, 39:45, 0].tolist() == [3, 0, 1, 2, 3, 3]
-    assert after.notes.valid[0, 39:42, 0].tolist() == [True, False, True]
+    assert after.extras.valid[0, 39:42, 0].tolist() == [True, False, True]
 
 
 def test_arrays_written_from_a_device_that_is_gone_load_on_the_cpu(tmp_path):
     program = """if True:
         import pathlib, sys, jax
-        from grim_jax.storage.store import Record, Result, Store
+        from grim_jax.storage.records import Record, Result
+        from grim_jax.storage.store import Store
         jax.config.update("jax_num_cpu_devices", 4)
         weights = {"w": jax.device_put(jax.numpy.arange(3.0), jax.devices()[3])}
         Store(pathlib.Path(sys.argv[1])).save("ltm-0", {0: Result(Record(), weights)})

@@ -13,15 +13,16 @@ from grim_jax.agents.dqn import DQN
 from grim_jax.agents.learner import learning_rate, updates_due
 from grim_jax.agents.replay import Replay
 from grim_jax.consolidation.ltm import Consolidate, ConsolidateInputs
+from grim_jax.consolidation.objectives import SquaredError
 from grim_jax.engine import driver
 from grim_jax.engine.compiling import Shape
 from grim_jax.engine.devices import layout
 from grim_jax.engine.scoring import score
-from grim_jax.engine.tracing import hollow
+from grim_jax.engine.tracing import without_floats
 from grim_jax.engine.training import stack
 from grim_jax.envs.base import opening
 from grim_jax.envs.compiled import CompiledEnv
-from grim_jax.envs.make import make_env
+from grim_jax.envs.families import make_env
 from grim_jax.generators.stages import Pool
 from grim_jax.pipeline.footprint import bytes_by_setting
 from grim_jax.pipeline.methods import MethodTable
@@ -36,7 +37,7 @@ PAPER = grim_jax.preset("paper")
 
 def lowered(stage, inputs, seeds):
     """A chunk's program and its state's shapes. No state is allocated."""
-    keys, (shell, numbers) = driver.stage_keys(range(seeds), "test"), hollow(stage)
+    keys, (shell, numbers) = driver.stage_keys(range(seeds), "test"), without_floats(stage)
     shape = Shape(shell, layout(seeds).mesh)
     state = driver._init.lower(shape, numbers, keys, inputs).out_info
     return driver._chunk.lower(shape, numbers, state, inputs, keys, 0, 1), state
@@ -47,7 +48,7 @@ def size(tree):
 
 
 def test_a_tenfold_pool_and_the_frozen_weights_stay_out_of_the_program():
-    stage = Consolidate(replace(toy_config().ltm, network=TINY), CompiledEnv(Signal(0), 100))
+    stage = Consolidate(toy_config().ltm, CompiledEnv(Signal(0), 100), SquaredError())
     policy = stack([fresh_policy(TINY, MINATAR, jax.random.key(0))])
 
     def text(batches):
@@ -64,7 +65,7 @@ def test_a_tenfold_pool_and_the_frozen_weights_stay_out_of_the_program():
 @pytest.mark.parametrize("seeds", [1, 2])
 def test_the_papers_replay_fits_in_1_5_gb_and_is_never_copied(seeds):
     network = grim_jax.preset("atari-smoke").teacher.network
-    stage = DQN(replace(PAPER.teacher, network=network), make_env("atari/pong", PAPER.env))
+    stage = DQN(PAPER.teacher, make_env("atari/pong", PAPER.env), network)
     program, state = lowered(stage, None, seeds)
     assert 200_000 * 84 * 84 < size(state.replay) / seeds < 1.5e9
     memory = program.compile().memory_analysis()

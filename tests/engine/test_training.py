@@ -8,10 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from grim_jax.engine.training import Rules, highest_return, lowest_loss, train
+from grim_jax.engine.training import Monitoring, highest_return, lowest_loss, train
 from grim_jax.errors import Diverged
 from grim_jax.stage import Mean
-from grim_jax.storage.store import Score
+from grim_jax.storage.records import Score
 from tests.toys import drive
 
 
@@ -36,7 +36,7 @@ def run(scripts, window, merit=highest_return, period=0):
         return [[Score(step, "toy", float(w), 0, 1, 0)] for w in weights]
 
     driver = drive(Scripted(10 * len(scripts[0])), range(len(scripts)), np.float32(scripts))
-    return train(driver, Rules(lambda count: count, merit, window, score, period))
+    return train(driver, Monitoring(lambda count: count, merit, window, score, period))
 
 
 def test_each_seed_keeps_its_own_best_window_among_negative_rewards():

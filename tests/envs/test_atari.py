@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from grim_jax.agents.replay import Replay
-from grim_jax.envs import emulators
+from grim_jax.envs import host
 from grim_jax.envs.config import EnvConfig
-from grim_jax.envs.make import make_env
+from grim_jax.envs.families import make_env
 from grim_jax.spec import ATARI
 
 BACKENDS = ["envpool", "ale"]
@@ -78,8 +78,8 @@ def test_rewards_are_raw_and_a_time_limit_is_no_ending(backend):
 
 
 def test_pools_are_freed():
-    before = len(emulators._pools)
-    with emulators.closing_pools():
+    before = len(host._pools)
+    with host.closing_pools():
         jax.block_until_ready(make_env("atari/pong", EnvConfig()).reset(jax.random.key(0), 1))
-        assert len(emulators._pools) == before + 1
-    assert len(emulators._pools) == before
+        assert len(host._pools) == before + 1
+    assert len(host._pools) == before

@@ -6,7 +6,7 @@ import pytest
 
 from grim_jax.envs.compiled import CompiledEnv
 from grim_jax.envs.config import EnvConfig
-from grim_jax.envs.make import make_env
+from grim_jax.envs.families import make_env
 from tests.toys import StayOrLeave
 
 

@@ -16,7 +16,7 @@ from grim_jax.consolidation.ltm import Consolidate
 from grim_jax.engine import driver
 from grim_jax.errors import RunError
 from grim_jax.generators.stages import Imagine
-from grim_jax.report.page import write_page
+from grim_jax.reporting.page import write_page
 from grim_jax.storage import checkpoints
 from tests.toys import run, same_bits, stored, toy_config
 

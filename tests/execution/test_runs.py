@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
@@ -12,9 +11,9 @@ import pytest
 from filelock import FileLock
 
 import grim_jax
-from grim_jax import InputError, Method
+from grim_jax import InputError
 from grim_jax.errors import RunError
-from tests.toys import A, B, C, Signal, run, same_bits, stored
+from tests.toys import A, B, C, Signal, constant_generator, run, same_bits, stored
 
 pytestmark = pytest.mark.usefixtures("toy_games", "no_page")
 
@@ -22,15 +21,6 @@ pytestmark = pytest.mark.usefixtures("toy_games", "no_page")
 def stage_folder(out, method, kind, task):
     stages = json.loads((out / "manifest.json").read_text())["methods"][method]["stages"]
     return out / "stages" / next(s["key"] for s in stages if (s["kind"], s["task"]) == (kind, task))
-
-
-def constant_generator(**changes):
-    functions = {
-        "init": lambda key, context: ({"mean": jnp.zeros(context.spec.shape)}, ()),
-        "step": lambda params, state, key, context: (params, state, {}),
-        "sample": lambda params, key, n, spec: jnp.zeros((n, *spec.shape), bool),
-    }
-    return Method(generator=SimpleNamespace(**functions | changes))
 
 
 def test_rehearsal_keeps_three_games_and_distillation_alone_keeps_one(tmp_path):
@@ -152,4 +142,31 @@ def test_a_diverging_seed_stops_the_run_and_is_not_stored(tmp_path):
 
     with pytest.raises(RunError, match=r"generator minatar/breakout \(mine\): seed 0 .* step 5"):
         run(tmp_path, {"mine": constant_generator(step=explode)}, methods=["none"])
-    assert {path.name for path in tmp_path.glob("stages/generator-*/*")} <= {".lock"}
+    assert {path.name for path in tmp_path.glob("stages/generator-*/*")} <= {
+        ".lock",
+        "diverged.txt",
+    }
+
+
+def test_alpha_may_differ_between_games(tmp_path, toy_games):
+    toy_games[C] = toy_games[B]  # So that it compiles nothing new.
+    variants = {"each": {"base": "real", "ltm.alpha": [0, 0.4, 1]}}
+    done = run(tmp_path, methods=["real", "each"], variants=variants, tasks=[A, B, C])
+    assert same_bits(done.policy("each", 0, B), done.policy("real", 0, B))
+    terms = done.training.query("method == 'each' and stage == 'ltm' and train_task == @C")
+    terms = terms.pivot(index=["seed", "step"], columns="metric", values="value")
+    assert terms["loss"].equals(terms["distillation"]) and terms["rehearsal"].max() > 0
+    assert done.stages.query("stage == 'generator'")["bytes"].unique().tolist() == [64_000]
+
+
+def test_a_run_describes_itself_and_takes_input_as_people_give_it(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out/.DS_Store").touch()
+    done = run("~/out", methods=["none"], seeds=np.arange(2))
+    assert (done.seeds, done.methods, done.tasks) == ([0, 1], ["none"], [A, B])
+    assert done.config.ltm.steps == 4800 and "6 of 6 stages done" in repr(done)
+    done.policy("none", 0, "breakout").save("~/first.npz")
+    assert grim_jax.load_policy("~/first.npz").origin.tasks == (A,)
+    with pytest.raises(InputError, match="name a game"):
+        done.policy("none", 0, after=0)

@@ -11,7 +11,7 @@ from grim_jax.cli import main
 from grim_jax.config.files import to_toml
 from grim_jax.engine.scoring import score
 from grim_jax.engine.training import stack
-from grim_jax.pipeline import jobs
+from grim_jax.memories.learnt import Adversarial
 from grim_jax.pipeline.methods import MethodTable
 from grim_jax.pipeline.plan import plan
 from tests.toys import A, B, C, refused, run, same_bits, stored, toy_config
@@ -79,23 +79,25 @@ def test_tiles_that_cannot_fit_are_refused(capsys, tmp_path):
 
 
 def test_limited_storage_gets_the_bytes_of_the_gans_weights():
-    source = MethodTable(toy_config(), {}).recipe("real-limited").source
-    assert source.generator.budget == 4 * ((32 + 1) * 8 + 2 * 8 + (8 + 1) * 1000)
+    [memory] = MethodTable(toy_config(), {}).recipe("real-limited").memories
+    assert memory.budget == 4 * ((32 + 1) * 8 + 2 * 8 + (8 + 1) * 1000)
 
 
 def test_a_users_method_named_as_a_newer_built_in_one_stays_theirs():
     config = toy_config(variants={"ewc": {"base": "none", "ltm.alpha": 0.9}})
     recipe = MethodTable(config, {}).recipe("ewc")
-    assert recipe.penalty is None and recipe.config.ltm.alpha == 0.9
+    assert not recipe.memories and recipe.config.ltm.alpha == 0.9
 
 
 def test_each_control_shows_the_feature_critic_another_network(
     tmp_path, no_page, toy_games, monkeypatch
 ):
-    shown, real = {}, jobs.Job._feature_network
-    monkeypatch.setattr(
-        jobs.Job, "_feature_network", lambda job, name: shown.setdefault(name, real(job, name))
-    )
+    shown, real = {}, Adversarial.judge
+
+    def judge(memory, work):
+        return shown.setdefault(memory.config.generator.feature_network, real(memory, work))
+
+    monkeypatch.setattr(Adversarial, "judge", judge)
     variants = {n: {"base": "grim", "generator.feature_network": n} for n in ("twin", "untrained")}
     done = run(tmp_path, methods=["grim", *variants], variants=variants, until="scratch")
     first = {name: jax.tree.map(lambda x: x[0], policy) for name, policy in shown.items()}

@@ -1,0 +1,124 @@
+"""The services that a part of a method may use while its stage runs, for a batch of seeds."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import jax
+from jax import Array
+
+from grim_jax.agents.collection import Collected, Collection
+from grim_jax.config.schema import Config
+from grim_jax.engine.activities import Activity
+from grim_jax.engine.devices import Layout, layout
+from grim_jax.engine.driver import Driver, OnProgress, stage_keys
+from grim_jax.engine.scoring import Scores, score
+from grim_jax.engine.training import Monitoring, of_seed, stack, train
+from grim_jax.envs.base import Env, Family
+from grim_jax.envs.tasks import game_of
+from grim_jax.networks.base import Network
+from grim_jax.policy import Policy, fresh_policy
+from grim_jax.stage import Inputs, Params, Stage, State
+from grim_jax.storage.checkpoints import Checkpoints
+from grim_jax.storage.records import Record, Result, Role
+from grim_jax.storage.store import Store
+
+
+class Parent(Protocol):
+    """A finished stage that this one reads."""
+
+    @property
+    def key(self) -> str: ...
+
+    @property
+    def tasks(self) -> tuple[str, ...]: ...
+
+    @property
+    def network(self) -> Network | None: ...
+
+    @property
+    def parents(self) -> Mapping[Role, "Parent"]: ...
+
+
+@dataclass(frozen=True)
+class Work:
+    """Every array that it takes or gives has seeds as its first axis."""
+
+    config: Config
+    family: Family
+    tasks: tuple[str, ...]
+    """Those seen so far. The stage trains on the last."""
+    parents: Mapping[Role, Parent]
+    seeds: Sequence[int]
+    store: Store
+    checkpoints: Checkpoints
+    progress: Callable[[str, int], OnProgress]
+    """Given an activity's label and its length in steps, returns the function that follows it."""
+
+    @property
+    def env(self) -> Env:
+        return self.family.make(game_of(self.tasks[-1]), self.config.env)
+
+    @property
+    def layout(self) -> Layout:
+        return layout(len(self.seeds))
+
+    def keys(self, activity: Activity) -> Array:
+        return stage_keys(self.seeds, activity.salt.format(task=self.tasks[-1]))
+
+    def kept(self, role: Role) -> Params:
+        """The arrays that a parent stored."""
+        return stack(map(next, self.lineages(role)))
+
+    def lineages(self, role: Role) -> list[Iterator[Params]]:
+        """For each seed, what a parent stored, then what its parent in that role did, and so on."""
+
+        def back(seed: int) -> Iterator[Params]:
+            parents = self.parents
+            while role in parents:
+                yield self.store.weights(parents[role].key, seed)
+                parents = parents[role].parents
+
+        return [back(seed) for seed in self.seeds]
+
+    def records(self, role: Role) -> list[Record]:
+        return [self.store.record(self.parents[role].key, seed) for seed in self.seeds]
+
+    def policy(self, role: Role) -> Policy:
+        network = self.parents[role].network
+        assert network is not None
+        return Policy(self.kept(role), network, self.family.spec)
+
+    def fresh_policy(self, network: Network, activity: Activity) -> Policy:
+        return _fresh_policies(network, self.family.spec, self.keys(activity))
+
+    def collect(self, activity: Activity, policy: Policy, count: int) -> Collected:
+        """The states that a frozen policy meets in this game."""
+        return self.drive(activity, Collection(self.env, count), policy).finish()
+
+    def drive(
+        self, activity: Activity, stage: Stage[State, Inputs], inputs: Inputs
+    ) -> Driver[State]:
+        progress = self.progress(activity.label, stage.steps)
+        return Driver(stage, self.keys(activity), inputs, progress)
+
+    def train(
+        self,
+        activity: Activity,
+        stage: Stage[State, Inputs],
+        inputs: Inputs,
+        monitoring: Monitoring[State],
+    ) -> list[Result]:
+        return train(self.drive(activity, stage, inputs), monitoring, self.checkpoints)
+
+    def score(self, policy: Policy | None, step: int, tasks: Sequence[str] = ()) -> Scores:
+        """Play `tasks`, or else every game so far. With no policy, play at random."""
+        return score(self.config, tasks or self.tasks, self.seeds, policy, step, self.family)
+
+    def adopt(self, policy: Policy) -> list[Result]:
+        """The results of weights that need no training."""
+        scores = enumerate(self.score(policy, 0))
+        return [Result(Record(scores=mine), of_seed(policy.params, i)) for i, mine in scores]
+
+
+_fresh_policies = jax.jit(jax.vmap(fresh_policy, (None, None, 0)), static_argnums=(0, 1))

@@ -1,0 +1,177 @@
+"""A hash of what a user's object would compute: its code, and every value that the code reaches.
+
+It follows attributes, closures, defaults and the globals that a function names. Comments, layout
+and the rest of the file do not count, and a library's own code counts by name alone.
+"""
+
+import ast
+import dataclasses
+import functools
+import hashlib
+import inspect
+import re
+import sys
+import sysconfig
+import textwrap
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Protocol, runtime_checkable
+
+import jax
+import numpy as np
+
+_LIBRARIES = {"chex", "flax", "grim_jax", "gymnasium", "jax", "jaxlib", "numpy", "optax", "pgx"}
+_INSTALLED = (sysconfig.get_path("purelib"), sysconfig.get_path("platlib"))
+_PLAIN = (type(None), bool, int, float, complex, str, bytes, range, slice, np.dtype)
+
+
+@runtime_checkable
+class Identified(Protocol):
+    """A part of ours, which says what its results depend on. Its code may change under that."""
+
+    def stage_identity(self) -> object: ...
+
+
+def fingerprint(code: object) -> str:
+    digest = hashlib.sha256()
+    for word in _Reader(code).read(code):
+        digest.update(word.encode(errors="backslashreplace") + b"\0")
+    return digest.hexdigest()
+
+
+def is_library(module: str, file: str | None) -> bool:
+    package = module.partition(".")[0]
+    known = package in _LIBRARIES or package in sys.stdlib_module_names
+    return package != "__main__" and (known or (file or "").startswith(_INSTALLED))
+
+
+class _Reader:
+    def __init__(self, root: object) -> None:
+        # The package that the object comes from is the user's, even once it is installed.
+        self._package = _package(root if isinstance(root, FunctionType) else type(root))
+        self._open: list[int] = []
+
+    def read(self, value: object) -> Iterator[str]:
+        if isinstance(value, _PLAIN):
+            yield repr(value)
+        elif id(value) in self._open:
+            yield f"cycle {self._open.index(id(value))}"
+        else:
+            self._open.append(id(value))
+            yield "("
+            for part in self._parts(value):
+                yield from self.read(part)
+            yield ")"
+            self._open.pop()
+
+    def _parts(self, value: object) -> list[object]:
+        if isinstance(value, jax.Array | np.ndarray | np.generic):
+            return _array(value)
+        if isinstance(value, ModuleType):
+            return [value.__name__]
+        if isinstance(value, type):
+            return self._class(value)
+        if isinstance(value, FunctionType):
+            return self._function(value)
+        if isinstance(value, MethodType):
+            return [value.__func__, value.__self__]
+        if isinstance(value, functools.partial):
+            return [value.func, value.args, value.keywords]
+        if isinstance(value, Identified) and self._is_library(type(value)):
+            return [value.stage_identity()]
+        if isinstance(value, Mapping):
+            return [type(value), *value.items()]
+        if isinstance(value, set | frozenset):
+            return [*sorted("".join(self.read(item)) for item in value)]
+        if isinstance(value, list | tuple):
+            return [type(value), *value]
+        if hasattr(value, "__wrapped__") and self._is_library(type(value)):  # Such as `jax.jit`.
+            return [value.__wrapped__]
+        return [type(value), _state(value)]
+
+    def _is_library(self, thing: object) -> bool:
+        module = getattr(thing, "__module__", None) or ""
+        if _package(thing) == self._package:
+            return is_library(module, None)
+        return is_library(module, getattr(sys.modules.get(module), "__file__", None))
+
+    def _class(self, kind: type) -> list[object]:
+        if self._is_library(kind):
+            return [_package(kind), kind.__qualname__]
+        members = [(name, m) for name, m in sorted(vars(kind).items()) if _is_written(name, m)]
+        return [kind.__qualname__, kind.__bases__, *members]
+
+    def _function(self, function: FunctionType) -> list[object]:
+        code, scope = function.__code__, function.__globals__
+        captured: list[object] = [function.__defaults__, function.__kwdefaults__]
+        for cell in function.__closure__ or ():
+            with suppress(ValueError):  # The cell of a name that was never bound is empty.
+                captured.append(cell.cell_contents)
+        if self._is_library(function):  # A factory's product, such as an optimiser, has settings.
+            made = "<locals>" in function.__qualname__
+            return [_package(function), function.__qualname__, captured if made else None]
+        if is_library(scope.get("__name__", ""), None) and hasattr(function, "__wrapped__"):
+            return [function.__wrapped__]  # Flax wraps each method of a module.
+        names = sorted(_names(code))
+        reached = [(name, scope[name]) for name in names if name in scope and name[:2] != "__"]
+        for _, module in reached:  # The loop also visits what it appends.
+            if isinstance(module, ModuleType) and not is_library(
+                module.__name__, getattr(module, "__file__", None)
+            ):
+                inside = [(name, vars(module)[name]) for name in names if name in vars(module)]
+                reached += [pair for pair in inside if all(pair[1] is not v for _, v in reached)]
+        return [_text(code), captured, *reached]
+
+
+def _package(thing: object) -> str:
+    return (getattr(thing, "__module__", None) or "").partition(".")[0]
+
+
+def _array(array: jax.Array | np.ndarray | np.generic) -> list[object]:
+    if jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key):
+        array = jax.random.key_data(jax.numpy.asarray(array))
+    array = np.asarray(array)
+    content = array.tolist() if array.dtype.hasobject else hashlib.sha256(array.tobytes()).digest()
+    return [str(array.dtype), array.shape, content]
+
+
+def _is_written(name: str, member: object) -> bool:
+    """Whether a class's author wrote this member, and not Python, `dataclass` or Flax."""
+    code = getattr(inspect.unwrap(member), "__code__", None) if callable(member) else None
+    if code is not None:
+        return code.co_filename != "<string>" or name[:2] != "__" or name == "__call__"
+    return name[:2] != "__" and not name.startswith(("_abc_", "_parent_ref", "_state"))
+
+
+def _state(value: object) -> object:
+    """An object's attributes, or what pickle would keep of one that hides them."""
+    if isinstance(value, property | staticmethod | classmethod | functools.cached_property):
+        return [getattr(value, name, None) for name in ("fget", "func", "__func__")]
+    if dataclasses.is_dataclass(value) and _package(type(value).__mro__[-2]) == "flax":
+        fields = [field.name for field in dataclasses.fields(value) if field.name != "parent"]
+        return {name: getattr(value, name) for name in fields}
+    if hasattr(value, "__dict__"):
+        return value.__getstate__()
+    try:
+        reduced = value.__reduce_ex__(2)
+        return [list(part) if isinstance(part, Iterator) else part for part in reduced[1:]]
+    except TypeError:
+        return re.sub(r" at 0x[0-9a-f]+", "", repr(value))
+
+
+def _names(code: CodeType) -> set[str]:
+    inner = (constant for constant in code.co_consts if isinstance(constant, CodeType))
+    return set(code.co_names).union(*map(_names, inner))
+
+
+def _text(code: CodeType) -> object:
+    """The source without comments or layout. Bytecode, which varies with Python, comes second."""
+    try:
+        source = inspect.getsource(code)
+        if code.co_name == "<lambda>":  # Its source is whole lines, which may hold others.
+            return source.strip(), min(at[2] for at in code.co_positions() if at[2])
+        return ast.unparse(ast.parse(textwrap.dedent(source)))
+    except (OSError, SyntaxError, ValueError):
+        constants = [_text(c) if isinstance(c, CodeType) else c for c in code.co_consts]
+        return code.co_code, code.co_names, constants

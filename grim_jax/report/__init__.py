@@ -1,1 +1,0 @@
-"""Tables, figures and the page, drawn from a run folder."""

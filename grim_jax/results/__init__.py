@@ -1,0 +1,1 @@
+"""What a run has measured, as tables, and the `Run` that users hold."""

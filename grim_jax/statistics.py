@@ -1,0 +1,208 @@
+"""One statistic for each question. Figures, the page and the CSV files all come from these.
+
+Each is a mean over seeds for each game, then a mean over games. So a seed whose teacher was too
+weak to count changes no game's weight. Intervals resample whole seeds (Agarwal et al. 2021).
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy import stats
+
+from grim_jax.errors import unknown
+from grim_jax.results.run import Run, tables_of
+from grim_jax.results.tables import Tables, retention
+
+__all__ = [
+    "aggregates",
+    "by_seed",
+    "curves",
+    "interval",
+    "paired_differences",
+    "retention_matrix",
+    "sweep",
+    "training_curves",
+]
+
+MIN_SEEDS = 5
+"""With fewer seeds, a bootstrap interval would be far too narrow. Show the seeds instead."""
+MEASURES = "retention", "learning", "forgetting"
+ALL = "all"
+"""In place of a game, for the mean over games."""
+Results = Run | Tables
+
+
+def by_seed(run: Results, method: str, measure: str = "retention") -> pd.DataFrame:
+    """A row per finished seed and a column per game that counts. A weak teacher gives NaN.
+
+    Args:
+        measure: "retention" is `retained` on every game but the last, and "forgetting" covers the
+            same games. "learning" is the share of each teacher's skill that the LTM had just
+            after its game, on every game but the first. "retained" covers every game.
+    """
+    tables = tables_of(run)
+    tasks, rows = tables.tasks, tables.summary[tables.summary["method"] == method]
+    if method not in tables.methods:
+        raise unknown("method", method, tables.methods)
+    columns = {
+        "retention": (["retained"], tasks[:-1]),
+        "learning": (["retained", "forgetting"], tasks[1:] or tasks),
+        "forgetting": (["forgetting"], tasks[:-1]),
+        "retained": (["retained"], tasks),
+    }
+    if measure not in columns:
+        raise unknown("measure", measure, columns)
+    terms, games = columns[measure]
+    rows = rows.assign(value=rows[terms].astype(float).sum(axis=1, skipna=False))
+    cells = rows.pivot(index="seed", columns="task", values="value").reindex(columns=games)
+    return _trimmed(cells)
+
+
+def interval(
+    values: ArrayLike, statistic: Callable[[np.ndarray], float] = np.mean
+) -> tuple[float, float]:
+    """The 95% percentile bootstrap interval over rows, one per seed. NaN for fewer than 5."""
+    rows = np.asarray(values)
+    if len(rows) < MIN_SEEDS:
+        return math.nan, math.nan
+    result = stats.bootstrap(
+        (np.arange(len(rows)),),
+        lambda picked: statistic(rows[picked]),
+        n_resamples=2000,
+        vectorized=False,
+        method="percentile",
+        rng=0,
+    )
+    return float(result.confidence_interval.low), float(result.confidence_interval.high)
+
+
+def aggregates(run: Results) -> pd.DataFrame:
+    """Each method's retention, learning and forgetting, on the seeds that it has finished."""
+    tables = tables_of(run)
+    rows = [
+        {"measure": measure, "method": method, **_estimate(cells)}
+        for measure in MEASURES
+        for method in tables.methods
+        if (cells := by_seed(tables, method, measure)).size
+    ]
+    return pd.DataFrame(rows, columns=["measure", "method", *_ESTIMATE])
+
+
+def paired_differences(
+    run: Results, baseline: str | None = None, measures: tuple[str, ...] = MEASURES[:2]
+) -> pd.DataFrame:
+    """Each method minus `baseline`, on the seeds and games that both have: by game, and "all".
+
+    The baseline is by default `none`, or else the first method.
+    """
+    tables, rows = tables_of(run), []
+    baseline = baseline or tables.usual_baseline
+    for measure in measures if tables.methods else ():
+        theirs = by_seed(tables, baseline, measure)
+        for method in (name for name in tables.methods if name != baseline):
+            gaps = _trimmed(by_seed(tables, method, measure) - theirs)
+            games = [task for task in tables.tasks if task in gaps]
+            for task, cells in [(ALL, gaps), *((task, gaps[[task]].dropna()) for task in games)]:
+                names = {"measure": measure, "method": method, "baseline": baseline, "task": task}
+                rows += [names | _estimate(cells)] if cells.size else []
+    return pd.DataFrame(rows, columns=["measure", "method", "baseline", "task", *_ESTIMATE])
+
+
+def retention_matrix(run: Results) -> pd.DataFrame:
+    """Each game's mean `retained`, after it and after each later game."""
+    shares = retention(tables_of(run)).dropna(subset="retained")
+    groups = shares.groupby(["method", "after", "task"], sort=False)["retained"]
+    return groups.agg(retained="mean", seeds="count").reset_index()
+
+
+def sweep(run: Results) -> pd.DataFrame:
+    """A row per point of the run's sweeps. Points of one sweep are compared on common seeds."""
+    tables, rows = tables_of(run), []
+    for points in tables.sweeps:
+        cells = {
+            name: by_seed(tables, name, "retained").notna()
+            for name in points
+            if name in tables.methods
+        }
+        common = _shared([mask for mask in cells.values() if mask.size])
+        for name, (base, values) in points.items():
+            row: dict[str, object] = {"method": name, **values, "seeds": 0}
+            if name in cells and cells[name].size:
+                retained = _trimmed(by_seed(tables, name, "retained").where(common))
+                row |= {"seeds": len(retained), **retained.mean()}
+                row |= {
+                    "mean_retained": _mean(retained.to_numpy()),
+                    "std_retained": retained.mean(axis=1).std(),
+                }
+                for measure in MEASURES[:2]:
+                    found = _estimate(_trimmed(by_seed(tables, name, measure).where(common)))
+                    row |= {
+                        measure: found["mean"],
+                        f"{measure}_low": found["low"],
+                        f"{measure}_high": found["high"],
+                    }
+            rows.append(row | {"base": base})
+    settings = dict.fromkeys(s for points in tables.sweeps for _, v in points.values() for s in v)
+    ranges = [f"{measure}{end}" for measure in MEASURES[:2] for end in ("", "_low", "_high")]
+    columns = ["method", *settings, "seeds", *tables.tasks, "mean_retained", "std_retained"]
+    return pd.DataFrame(rows, columns=[*columns, *ranges, "base"])
+
+
+def curves(run: Results) -> pd.DataFrame:
+    """Scores over seeds, at the steps where they were measured.
+
+    A stage's last score is that of the weights it kept, which may be from an earlier step. Those
+    rows have `kept` true, and that step. The others have only steps that every seed measured.
+    """
+    tables, stage = tables_of(run), ["method", "seed", "stage", "train_task"]
+    scores = tables.scores.merge(tables.stages[[*stage, "kept_step"]], "left", stage)
+    last = ~scores.duplicated([*stage, "eval_task"], keep="last") & scores["kept_step"].notna()
+    kept = scores[last].assign(step=lambda rows: rows["kept_step"].astype(int), kept=True)
+    measured = scores[~last | (scores["kept_step"] == scores["step"])].assign(kept=False)
+    line = ["method", "stage", "train_task", "eval_task"]
+    table = _bands(pd.concat([measured, kept]), [*line, "kept", "step"], "mean_return")
+    seeds = scores.groupby(line)["seed"].nunique().rename("of")
+    table = table.join(seeds, on=line)
+    return table[table["kept"] | (table["seeds"] == table["of"])].drop(columns="of")
+
+
+def training_curves(run: Results) -> pd.DataFrame:
+    """Losses and training returns over seeds."""
+    names = ["method", "stage", "train_task", "metric", "step"]
+    return _bands(tables_of(run).training, names, "value")
+
+
+_ESTIMATE = ["mean", "low", "high", "seeds", "games", "by_seed"]
+
+
+def _estimate(cells: pd.DataFrame) -> dict[str, object]:
+    """`by_seed` has the mean of each seed that has every game."""
+    values = cells.to_numpy()
+    each = " ".join(f"{value:.6g}" for value in cells.dropna().mean(axis=1))
+    found = [_mean(values), *interval(values, _mean), *values.shape, each]
+    return dict(zip(_ESTIMATE, found, strict=True))
+
+
+def _mean(values: np.ndarray) -> float:
+    counts = np.isfinite(values).sum(axis=0)
+    means = np.nansum(values, axis=0)[counts > 0] / counts[counts > 0]
+    return float(means.mean()) if means.size else math.nan
+
+
+def _trimmed(cells: pd.DataFrame) -> pd.DataFrame:
+    return cells.dropna(how="all").dropna(axis=1, how="all").astype(float)
+
+
+def _shared(masks: list[pd.DataFrame]) -> pd.DataFrame:
+    """The seeds and games that are in every mask."""
+    if not masks:
+        return pd.DataFrame()
+    return pd.concat(masks).fillna(False).astype(int).groupby(level=0).sum() == len(masks)
+
+
+def _bands(rows: pd.DataFrame, names: list[str], column: str) -> pd.DataFrame:
+    groups = rows.groupby(names, sort=False)[column]
+    return groups.agg(mean="mean", lowest="min", highest="max", seeds="count").reset_index()

@@ -1,0 +1,51 @@
+"""The trained Atari teachers that ship with the package, and their scores."""
+
+import csv
+import os
+from pathlib import Path
+
+from grim_jax.errors import unknown
+
+FOLDER = Path(__file__).parent
+PREFIX = "zoo:"
+PROTOCOL = (
+    "Protocol: means of 30 whole games at epsilon 0.05, with 18 actions, 4 frames a step and up\n"
+    "to 30 no-ops. Actions are not sticky, but for one column, where the chance is 0.25.\n"
+    "FIRE is when the emulator presses it to start a game."
+)
+
+
+def games() -> list[str]:
+    return sorted(file.stem for file in FOLDER.glob("*.npz"))
+
+
+def is_named(path: str | os.PathLike[str]) -> bool:
+    """Whether this names the zoo or one of its teachers. A user's own run or file comes first."""
+    name = os.fspath(path)
+    if name.lower() == "zoo":
+        return not Path(name, "manifest.json").exists() and not Path(name).is_file()
+    return name.lower().startswith(PREFIX) and not Path(name).exists()
+
+
+def locate(path: str | os.PathLike[str]) -> Path:
+    """The policy file that a user means by a path, or by a name such as `zoo:krull`."""
+    if not is_named(path):
+        return Path(path).expanduser()
+    wanted = os.fspath(path).lower().removeprefix(PREFIX).removeprefix("atari/")
+    for game in games():
+        if "".join(filter(str.isalnum, wanted)) == game.replace("_", ""):
+            return FOLDER / f"{game}.npz"
+    advice = "grim-jax zoo lists them."
+    raise unknown("zoo teacher", wanted, games(), advice, cutoff=0)
+
+
+def listing() -> str:
+    """Each teacher's score, as `experiments/zoo/train.py` measured it, and the protocol."""
+    rows = [["teacher", "score", "standard error", "with sticky actions", "steps", "FIRE"]]
+    with open(FOLDER / "scores.csv", encoding="utf-8", newline="") as file:
+        for row in csv.DictReader(file):
+            scores = [f"{float(row[name]):,.1f}" for name in ("score", "score_error", "sticky")]
+            rows.append([PREFIX + row["game"], *scores, f"{int(row['steps']):,}", row["fire"]])
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    lines = ["  ".join([name.ljust(first), *map(str.rjust, rest, widths)]) for name, *rest in rows]
+    return "\n".join([*lines, "", PROTOCOL])
