@@ -3,7 +3,7 @@ PYTHON ?= python3
 # The install compiles no bytecode, so the first import must be free to keep its own.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: quickstart test lint
+.PHONY: quickstart test lint floors
 
 quickstart: .venv/installed
 	.venv/bin/grim-jax run quickstart --out runs/quickstart
@@ -16,6 +16,14 @@ lint: .venv/installed-dev
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
 	.venv/bin/lint-imports
+
+# The tests again, on the oldest version that pyproject.toml allows of each dependency.
+floors:
+	$(PYTHON) -m venv --clear .venv-floors
+	.venv-floors/bin/pip install --quiet uv pytest pytest-xdist hypothesis
+	.venv-floors/bin/uv pip install --quiet --python .venv-floors --resolution lowest-direct \
+		--requirement pyproject.toml --extra slurm --extra tensorboard --editable .
+	.venv-floors/bin/pytest -n 2 --dist loadfile --ignore tests/test_notebooks.py
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -41,7 +41,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _call(command: str, **arguments: Any) -> None:
-    changes = {name: arguments.pop(name) for name in _SETTINGS if name in arguments}
+    names = _PROTOCOL if command in ("eval", "play", "ntk") else _SETTINGS
+    changes = {name: arguments.pop(name) for name in names if name in arguments}
     if command == "config":
         print(to_toml(preset(arguments["config"], **changes)), end="")
         return
@@ -62,7 +63,7 @@ def _call(command: str, **arguments: Any) -> None:
     takes_settings = command in ("run", "scratch", "sweep", "submit", "eval")
     function = getattr(commands, {"eval": "evaluate", "scratch": "run"}.get(command, command))
     with pinned():
-        function(**arguments, **({"changes": changes} if takes_settings else changes))
+        function(**arguments, **({"changes": changes} if takes_settings else {}))
 
 
 def _axis(typed: tuple[str, list[str]]) -> tuple[str, list[str]]:

@@ -1,8 +1,10 @@
 import re
 import runpy
+import tomllib
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
 import grim_jax
 from grim_jax.pipeline.methods import MethodTable
@@ -57,6 +59,18 @@ def test_the_hand_written_loop(monkeypatch):
     monkeypatch.setattr("sys.argv", ["own_loop.py", str(ROOT / "tests/fixtures/run-1")])
     history = runpy.run_path(str(ROOT / "docs/examples/own_loop.py"))["history"]
     assert history[-1] < history[0] / 2
+
+
+def test_the_floors_are_those_that_are_known_to_work():
+    wanted = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    floors = {r.name: r.specifier for r in map(Requirement, wanted)}
+    broken = {
+        "orbax-checkpoint": "0.11.0",
+        "flax": "0.12.0",
+        "pandas": "2.2.0",
+        "matplotlib": "3.8.0",
+    }
+    assert not [name for name, version in broken.items() if version in floors[name]]
 
 
 def test_the_config_example(tmp_path):

@@ -93,7 +93,7 @@ def test_a_gymnasium_family_learns_resumes_and_is_scored_again(tmp_path, capsys,
 
     monkeypatch.chdir(tmp_path)
     config = toy_config(
-        teacher={"discount": 0.8}, env={"sticky_actions": 0}, methods=["grim", "real"]
+        teacher={"discount": 0.8, "trace": 0}, env={"sticky_actions": 0}, methods=["grim", "real"]
     )
     Path("toy.toml").write_text(to_toml(config))
     code, save = ["--families", f"{EXAMPLES}/corridor.py:corridor"], Checkpoints.save
@@ -121,7 +121,7 @@ def test_a_gymnax_family_is_kept_by_grim_plus(tmp_path):
     [balls] = References(families=[f"{EXAMPLES}/catch.py:balls"]).load().families
     config = toy_config(
         tasks=["balls/catch", "balls/dodge"], methods=["grim-plus"], env={"sticky_actions": 0},
-        teacher={"steps": 32_768, "discount": 0.8}, eval={"episodes": 64},
+        teacher={"steps": 32_768, "discount": 0.8, "trace": 0}, eval={"episodes": 64},
         tiles={"steps": 150, "width": 16, "batch_size": 8}, generator={"states": 1000},
     )  # fmt: skip
     done = grim_jax.run(config, tmp_path, families=[balls], quiet=True)

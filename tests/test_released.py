@@ -16,8 +16,11 @@ from grim_jax.cli import main
 from grim_jax.config import files
 from grim_jax.config.schema import Config
 from grim_jax.engine import driver
+from grim_jax.execution.runner import settled
 from grim_jax.pipeline.methods import MethodTable
 from grim_jax.pipeline.plan import plan
+from grim_jax.storage.folder import Folder
+from grim_jax.storage.manifest import Manifest
 from tests.toys import A, B, C, refused, stored
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -30,8 +33,8 @@ def copied(name, tmp_path):
 
 
 @pytest.mark.parametrize("name", sorted({line.split()[0] for line in KEYS}))
-def test_every_released_plan_keeps_its_keys(name):
-    config = grim_jax.preset(name, variants=CONTROLS)
+def test_every_released_plan_keeps_its_keys(name, tmp_path):
+    config, _ = settled(grim_jax.preset(name, variants=CONTROLS), (), Folder(tmp_path, Manifest()))
     table, found = MethodTable(config, {}), {}
     for line in (line for line in KEYS if line.split()[0] == name):
         _, method, scratch = line.split()
@@ -42,7 +45,7 @@ def test_every_released_plan_keeps_its_keys(name):
 
 def test_every_setting_has_a_frozen_default_and_those_of_format_1_never_change():
     assert frozen.DEFAULTS.keys() == settings.values(Config()).keys()
-    first = repr(sorted((name, frozen.DEFAULTS[name]) for name in frozen.FIRST_NAMES))
+    first = repr(sorted((name, frozen.DEFAULTS[name]) for name in list(frozen.DEFAULTS)[:118]))
     assert hashlib.sha256(first.encode()).hexdigest()[:16] == "7b058002b7d3ead6"
 
 

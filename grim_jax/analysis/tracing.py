@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.extend.core import ClosedJaxpr, Jaxpr, Literal, jaxprs_in_params
+from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, jaxprs_in_params
 from jax.tree_util import Partial
 
 from grim_jax.errors import InputError
@@ -52,7 +52,7 @@ class _Program:
 
 
 def _constants(jaxpr: Jaxpr) -> tuple[object, ...]:
-    """What a program's text leaves out or rounds: inner arrays, and rules written in Python."""
+    """What a program's text leaves out or rounds: inner arrays, and functions in Python."""
     found: list[object] = []
     for equation in jaxpr.eqns:
         values = [v.val for v in equation.invars if isinstance(v, Literal)]
@@ -60,18 +60,18 @@ def _constants(jaxpr: Jaxpr) -> tuple[object, ...]:
             for inner in value if isinstance(value, tuple) else [value]:
                 values += inner.consts if isinstance(inner, ClosedJaxpr) else []
         found += [_bits(value) for value in values]
-        if equation.primitive.name.startswith(("custom_", "pure_callback")):
-            found += [_rule(value) for value in equation.params.values()]
+        if _hides_python(equation):
+            found.append(object())  # Equal to nothing, so it is compiled again.
         found += map(_constants, jaxprs_in_params(equation.params))
     return tuple(found)
 
 
-def _rule(value: object) -> object:
-    """A library's derivative, such as ReLU's, is fixed. A user's may close over anything."""
-    where = getattr(getattr(value, "debug_info", None), "func_src_info", None) or ""
-    if isinstance(value, Jaxpr | ClosedJaxpr) or not (where or callable(value)):
-        return None
-    return where if "/jax/_src/" in where else object()
+def _hides_python(equation: JaxprEqn) -> bool:
+    """A derivative of JAX's own, such as ReLU's, is fixed. A user's may close over anything."""
+    name = equation.primitive.name
+    sources = [inner.debug_info.func_src_info for inner in jaxprs_in_params(equation.params)]
+    built_in = bool(sources) and all("/jax/_src/" in (source or "") for source in sources)
+    return name.endswith("callback") or (name.startswith("custom_") and not built_in)
 
 
 def _bits(value: PyTree) -> object:

@@ -46,7 +46,7 @@ def test_new_values_of_that_state_compile_nothing(compiled):
     def kernel(scale):
         return ntk(lambda p, x: jax.nn.relu(x @ p["w"]) * scale, W, X)
 
-    first, second = jnp.ones(1), jnp.full(1, 2.0)
+    first, second = jnp.ones(1), jnp.float32([2])
     kernel(first)
     compiled.clear()
     assert kernel(second)[0, 0].item() == 20 and "jit(_gram)" not in compiled
@@ -87,7 +87,9 @@ def test_slopes_are_finite_in_half_precision():
     x, a = jnp.float16([0, 0.0005, 0.002, 1]), jnp.float16(0.001)
     slope = jax.grad(lambda a, x: elephant(x, a).sum())
     assert elephant(x, a).dtype == jnp.float16
-    assert slope(a, x) == pytest.approx(slope(jnp.float32(a), jnp.float32(x)), rel=1e-2)
+    assert float(slope(a, x)) == pytest.approx(
+        float(slope(jnp.float32(a), jnp.float32(x))), rel=1e-2
+    )
     half = jnp.float16(X)
 
     def penalty(w):

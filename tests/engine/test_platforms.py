@@ -1,7 +1,10 @@
 """The user's JAX options, other platforms, and a job's memory."""
 
+from unittest.mock import Mock
+
 import jax
 import pytest
+from jax.interpreters import mlir
 
 import grim_jax
 from grim_jax import capacity
@@ -22,7 +25,9 @@ def test_the_users_jax_options_change_no_score(tmp_path, toy_games, no_page):
 
 
 @pytest.mark.parametrize("platform", ["tpu", "cuda"])
-def test_atari_lowers_for_an_accelerator(platform):
+def test_atari_lowers_for_an_accelerator(platform, monkeypatch):
+    # A callback asks for its platform's client, though lowering needs nothing of it.
+    monkeypatch.setattr(mlir.ModuleContext, "get_backend", lambda _: Mock(platform=platform))
     config = grim_jax.preset("atari-smoke")
     stage = Evaluation(config.eval, make_env("atari/pong", config.env))
 
