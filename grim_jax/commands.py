@@ -121,7 +121,9 @@ def play(
     finished = [stage.method for stage in source.finished() if stage.kind == Kind.LTM]
     if not finished:
         raise InputError(f"{folder} has no finished LTM yet")
-    for method in [source.method(name) for name in _names(methods) or dict.fromkeys(finished)]:
+    # A user's method that the run has only variants of is there for its code.
+    names = [n for n in _names(methods) if n not in code.methods or source.spelling(n) in finished]
+    for method in [source.method(name) for name in names or dict.fromkeys(finished)]:
         chosen = source.seeds[0] if seed is None else seed
         for path in write_videos(source, method, code, chosen, steps):
             print(_shown(path), flush=True)

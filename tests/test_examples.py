@@ -36,7 +36,8 @@ def test_an_example_is_short_and_in_the_manual(name):
 
 def test_a_regulariser_forgets_less_and_its_bytes_add_to_a_memorys(tmp_path, toy_games):
     toy_games[C] = toy_games[B]  # So that it compiles nothing new.
-    own = {"mas": method("mas"), "both": replace(method("mas"), base="real")}
+    (mas := method("mas")).regulariser.strength = 300.0  # These games contradict each other.
+    own = {"mas": mas, "both": replace(mas, base="real")}
     done = run(tmp_path, own, tasks=[A, B, C], methods=["none"], regulariser={"states": 64})
     states = jax.vmap(lambda cell: toy_games[A].observe((cell, 0)))(np.arange(6))
 
@@ -93,7 +94,9 @@ def test_a_gymnasium_family_learns_resumes_and_is_scored_again(tmp_path, capsys,
 
     monkeypatch.chdir(tmp_path)
     config = toy_config(
-        teacher={"discount": 0.8, "trace": 0}, env={"sticky_actions": 0}, methods=["grim", "real"]
+        teacher={"window": 8192, "discount": 0.8, "trace": 0},
+        env={"sticky_actions": 0},
+        methods=["grim", "real"],
     )
     Path("toy.toml").write_text(to_toml(config))
     code, save = ["--families", f"{EXAMPLES}/corridor.py:corridor"], Checkpoints.save
@@ -121,7 +124,8 @@ def test_a_gymnax_family_is_kept_by_grim_plus(tmp_path):
     [balls] = References(families=[f"{EXAMPLES}/catch.py:balls"]).load().families
     config = toy_config(
         tasks=["balls/catch", "balls/dodge"], methods=["grim-plus"], env={"sticky_actions": 0},
-        teacher={"steps": 32_768, "discount": 0.8, "trace": 0}, eval={"episodes": 64},
+        teacher={"steps": 65_536, "window": 65_536, "discount": 0.8, "trace": 0}, eval={"episodes": 64},
+        ltm={"steps": 48_000, "window": 48_000, "eval_period": 48_000, "learning_rate": 0.01},
         tiles={"steps": 150, "width": 16, "batch_size": 8}, generator={"states": 1000},
     )  # fmt: skip
     done = grim_jax.run(config, tmp_path, families=[balls], quiet=True)

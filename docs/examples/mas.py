@@ -33,4 +33,4 @@ class MemoryAwareSynapses:
         return self.strength * sum(jax.tree.leaves(terms))
 
 
-mas = grim_jax.Method(base="none", regulariser=MemoryAwareSynapses(strength=0.1))
+mas = grim_jax.Method(base="none", regulariser=MemoryAwareSynapses(strength=1.0))

@@ -9,6 +9,10 @@ from jax.interpreters import mlir
 import grim_jax
 from grim_jax import capacity
 from grim_jax.agents.evaluation import Evaluation
+from grim_jax.engine import driver
+from grim_jax.engine.compiling import Shape
+from grim_jax.engine.devices import layout
+from grim_jax.engine.tracing import without_floats
 from grim_jax.envs.families import make_env
 from grim_jax.pipeline import footprint
 from grim_jax.pipeline.methods import MethodTable
@@ -31,11 +35,15 @@ def test_atari_lowers_for_an_accelerator(platform, monkeypatch):
     config = grim_jax.preset("atari-smoke")
     stage = Evaluation(config.eval, make_env("atari/pong", config.env))
 
-    def step(key):
-        return stage.step(stage.init(key, None), None, key, 0)[0].returns
+    shell, numbers = without_floats(stage)
+    shape = Shape(shell, layout(2).mesh)
 
-    traced = jax.jit(jax.vmap(step)).trace(jax.random.split(jax.random.key(0), 2))
-    assert "stablehlo" in traced.lower(lowering_platforms=(platform,)).as_text()
+    def chunk(keys):
+        state = driver._init.__wrapped__(shape, numbers, keys, None)
+        return driver._chunk.__wrapped__(shape, numbers, state, None, keys, 0, 1)
+
+    traced = jax.jit(chunk).trace(driver.stage_keys([0, 1], "test"))
+    assert "stablehlo.while" in traced.lower(lowering_platforms=(platform,)).as_text()
 
 
 @pytest.mark.parametrize(

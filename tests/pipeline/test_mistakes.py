@@ -21,7 +21,7 @@ FLAGS = {"corridor": "--families {}:corridor", "catch": "--families {}:balls"}
         ("mas", '"anchor": ltm.params', '"anchor": "text"', "must return arrays", "def update"),
         (
             "mas",
-            "MemoryAwareSynapses(strength=0.1)",
+            "MemoryAwareSynapses(strength=1.0)",
             "MemoryAwareSynapses",
             "is a class",
             "def __init",
