@@ -22,6 +22,8 @@ import jax
 import numpy as np
 
 _LIBRARIES = {"chex", "flax", "grim_jax", "gymnasium", "jax", "jaxlib", "numpy", "optax", "pgx"}
+_OUTPUTS = {"_io", "logging", "matplotlib", "rich", "tensorboardX", "threading", "tqdm", "wandb"}
+"""Their objects change as a process runs, and change no result."""
 _INSTALLED = (sysconfig.get_path("purelib"), sysconfig.get_path("platlib"))
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, slice, np.dtype)
 
@@ -34,10 +36,7 @@ class Identified(Protocol):
 
 
 def fingerprint(code: object) -> str:
-    digest = hashlib.sha256()
-    for word in _Reader(code).read(code):
-        digest.update(word.encode(errors="backslashreplace") + b"\0")
-    return digest.hexdigest()
+    return _Reader(code).read(code)
 
 
 def is_library(module: str, file: str | None) -> bool:
@@ -50,20 +49,15 @@ class _Reader:
     def __init__(self, root: object) -> None:
         # The package that the object comes from is the user's, even once it is installed.
         self._package = _package(root if isinstance(root, FunctionType) else type(root))
-        self._open: list[int] = []
+        self._known: dict[int, tuple[object, str]] = {}
 
-    def read(self, value: object) -> Iterator[str]:
+    def read(self, value: object) -> str:
         if isinstance(value, _PLAIN):
-            yield repr(value)
-        elif id(value) in self._open:
-            yield f"cycle {self._open.index(id(value))}"
-        else:
-            self._open.append(id(value))
-            yield "("
-            for part in self._parts(value):
-                yield from self.read(part)
-            yield ")"
-            self._open.pop()
+            return _hash(repr(value))
+        if id(value) not in self._known:  # Holding each object keeps its id its own.
+            self._known[id(value)] = value, "a cycle"
+            self._known[id(value)] = value, _hash(str([*map(self.read, self._parts(value))]))
+        return self._known[id(value)][1]
 
     def _parts(self, value: object) -> list[object]:
         if isinstance(value, jax.Array | np.ndarray | np.generic):
@@ -83,12 +77,12 @@ class _Reader:
         if isinstance(value, Mapping):
             return [type(value), *value.items()]
         if isinstance(value, set | frozenset):
-            return [*sorted("".join(self.read(item)) for item in value)]
+            return [*sorted(map(self.read, value))]
         if isinstance(value, list | tuple):
             return [type(value), *value]
         if hasattr(value, "__wrapped__") and self._is_library(type(value)):  # Such as `jax.jit`.
             return [value.__wrapped__]
-        return [type(value), _state(value)]
+        return [type(value), None if _package(type(value)) in _OUTPUTS else _state(value)]
 
     def _is_library(self, thing: object) -> bool:
         module = getattr(thing, "__module__", None) or ""
@@ -122,6 +116,10 @@ class _Reader:
                 inside = [(name, vars(module)[name]) for name in names if name in vars(module)]
                 reached += [pair for pair in inside if all(pair[1] is not v for _, v in reached)]
         return [_text(code), captured, *reached]
+
+
+def _hash(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()
 
 
 def _package(thing: object) -> str:

@@ -66,17 +66,7 @@ def interval(
 ) -> tuple[float, float]:
     """The 95% percentile bootstrap interval over rows, one per seed. NaN for fewer than 5."""
     rows = np.asarray(values)
-    if len(rows) < MIN_SEEDS:
-        return math.nan, math.nan
-    result = stats.bootstrap(
-        (np.arange(len(rows)),),
-        lambda picked: statistic(rows[picked]),
-        n_resamples=2000,
-        vectorized=False,
-        method="percentile",
-        rng=0,
-    )
-    return float(result.confidence_interval.low), float(result.confidence_interval.high)
+    return _bootstrap(len(rows), lambda picks: np.array([statistic(rows[p]) for p in picks]))
 
 
 def aggregates(run: Results) -> pd.DataFrame:
@@ -134,7 +124,7 @@ def sweep(run: Results) -> pd.DataFrame:
                 retained = _trimmed(by_seed(tables, name, "retained").where(common))
                 row |= {"seeds": len(retained), **retained.mean()}
                 row |= {
-                    "mean_retained": _mean(retained.to_numpy()),
+                    "mean_retained": float(_mean(retained.to_numpy())),
                     "std_retained": retained.mean(axis=1).std(),
                 }
                 for measure in MEASURES[:2]:
@@ -182,14 +172,33 @@ def _estimate(cells: pd.DataFrame) -> dict[str, object]:
     """`by_seed` has the mean of each seed that has every game."""
     values = cells.to_numpy()
     each = " ".join(f"{value:.6g}" for value in cells.dropna().mean(axis=1))
-    found = [_mean(values), *interval(values, _mean), *values.shape, each]
+    found = [
+        float(_mean(values)),
+        *_bootstrap(len(values), lambda picks: _mean(values[picks])),
+        *values.shape,
+        each,
+    ]
     return dict(zip(_ESTIMATE, found, strict=True))
 
 
-def _mean(values: np.ndarray) -> float:
-    counts = np.isfinite(values).sum(axis=0)
-    means = np.nansum(values, axis=0)[counts > 0] / counts[counts > 0]
-    return float(means.mean()) if means.size else math.nan
+def _bootstrap(seeds: int, statistics: Callable[[np.ndarray], np.ndarray]) -> tuple[float, float]:
+    """`statistics` gives a number for each row of resampled seeds."""
+    if seeds < MIN_SEEDS:
+        return math.nan, math.nan
+    low, high = stats.bootstrap(
+        (np.arange(seeds),),
+        lambda picks, axis: statistics(np.atleast_2d(picks)).reshape(picks.shape[:-1]),
+        n_resamples=2000,
+        method="percentile",
+        rng=0,
+    ).confidence_interval
+    return float(low), float(high)
+
+
+def _mean(values: np.ndarray) -> np.ndarray:
+    """Over seeds and then over games, which are the last two axes. NaN is left out."""
+    means = np.ma.masked_invalid(values).mean(axis=-2).mean(axis=-1)
+    return np.ma.filled(means, math.nan)
 
 
 def _trimmed(cells: pd.DataFrame) -> pd.DataFrame:

@@ -123,11 +123,15 @@ def test_a_gymnasium_family_learns_resumes_and_is_scored_again(tmp_path, capsys,
 def test_a_gymnax_family_is_kept_by_grim_plus(tmp_path):
     [balls] = References(families=[f"{EXAMPLES}/catch.py:balls"]).load().families
     config = toy_config(
-        tasks=["balls/catch", "balls/dodge"], methods=["grim-plus"], env={"sticky_actions": 0},
-        teacher={"steps": 65_536, "window": 65_536, "discount": 0.8, "trace": 0}, eval={"episodes": 64},
+        tasks=["balls/catch", "balls/dodge"],
+        methods=["grim-plus"],
+        env={"sticky_actions": 0},
+        teacher={"steps": 65_536, "window": 65_536, "discount": 0.8, "trace": 0},
+        eval={"episodes": 64},
         ltm={"steps": 48_000, "window": 48_000, "eval_period": 48_000, "learning_rate": 0.01},
-        tiles={"steps": 150, "width": 16, "batch_size": 8}, generator={"states": 1000},
-    )  # fmt: skip
+        tiles={"steps": 150, "width": 16, "batch_size": 8},
+        generator={"states": 1000},
+    )
     done = grim_jax.run(config, tmp_path, families=[balls], quiet=True)
     assert done.summary.query("task == 'balls/catch'")["retained"].min(skipna=False) > 0.5
     states = grim_jax.collect_states(done.policy("grim-plus", 0), "catch", 5, families=[balls])

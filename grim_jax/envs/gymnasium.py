@@ -12,6 +12,7 @@ from grim_jax.envs.config import EnvConfig
 from grim_jax.envs.host import HostEnv, Output
 from grim_jax.envs.own import OwnFamily, Shape, padding
 from grim_jax.errors import InputError
+from grim_jax.fingerprints import fingerprint
 from grim_jax.own import blamed, place
 from grim_jax.stage import PyTree
 
@@ -33,6 +34,9 @@ class GymnasiumFamily(OwnFamily[MakeEnv]):
             env = self.code[game]()
             actions, seen = env.action_space, env.observation_space
             box = seen if isinstance(seen, spaces.Box) else spaces.flatten_space(seen)
+        # `gymnasium.make` finds a registered env by its name, which hides it from the first hash.
+        entry = env.spec and (env.spec.kwargs, env.spec.max_episode_steps)
+        self.digests[game] = fingerprint((self.digests[game], type(env.unwrapped), entry))
         if not isinstance(actions, spaces.Discrete):
             where = place(type(env.unwrapped)) or place(self.code[game])
             raise InputError(

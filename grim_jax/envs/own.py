@@ -57,7 +57,7 @@ class OwnFamily(ABC, Generic[Code]):
             raise InputError(f"the family {name} has two games that are spelt like {twins[0]}")
         self.name, self.code = name, dict(games)
         # Before any game has run, so that what it counts or caches is no part of its key.
-        self._digests = {game: fingerprint(code) for game, code in self.code.items()}
+        self.digests = {game: fingerprint(code) for game, code in self.code.items()}
         self.shapes = {game: self.measure(game) for game in games}
 
     @abstractmethod
@@ -82,7 +82,7 @@ class OwnFamily(ABC, Generic[Code]):
         return list(self.code)
 
     def identity(self, game: str, config: EnvConfig) -> dict[str, object]:
-        rules = {"code": self._digests[game], "spec": asdict(self.spec)}
+        rules = {"code": self.digests[game], "spec": asdict(self.spec)}
         return {**frozen.changed(config, "env"), **rules}
 
     def settle(self, config: EnvConfig) -> EnvConfig:

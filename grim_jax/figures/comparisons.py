@@ -60,7 +60,7 @@ def differences(
         _estimates(
             panel, table[table["measure"] == name], methods, colours(tables.methods, palette)
         )
-        panel.set_xlabel(f"{name}, minus\n{plain(table['baseline'].iloc[0], 36)}")
+        panel.set_xlabel(plain(f"{name}, minus {table['baseline'].iloc[0]}", 40))
     return figure
 
 

@@ -152,7 +152,7 @@ def _band(ax: Axes, rows: pd.DataFrame, start: int, label: str, colour: Mapping[
         ax.plot(start + marked["step"], marked["mean"], "D", color=shade, mfc="white", ms=5)
         ax.plot([], [], "D", color="black", mfc="white", ms=5, label="kept weights")
     ax.xaxis.set_major_formatter(EngFormatter(sep=""))
-    ax.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10]))
+    ax.xaxis.set_major_locator(MaxNLocator(max(3, int(ax.bbox.width / 75)), steps=[1, 2, 5, 10]))
 
 
 def _boundaries(ax: Axes, starts: Mapping[str, int], titled: bool) -> None:

@@ -16,14 +16,14 @@ Palette = Mapping[str, str] | None
 SHARED = "shared stage"
 _COLOURS = {
     SHARED: "#333333",
-    "none": "#a6761d",
+    "none": "#c62828",
     "noise": "#cc79a7",
     "real": "#009e73",
     "repr": "#e69f00",
     "grim": "#0072b2",
     "grim-plus": "#6a3d9a",
 }
-_SPARE = ["#d55e00", "#56b4e9", "#882255", "#999933", "#332288", "#44aa99", "#aa4499", "#663300"]
+_SPARE = ["#56b4e9", "#999933", "#882255", "#d55e00", "#332288", "#44aa99", "#aa4499", "#663300"]
 
 
 class PaperFigure(Figure):
@@ -46,6 +46,7 @@ def panels(
     columns = min(columns, count)
     rows = -(-count // columns)
     figure = PaperFigure((0.8 + size[0] * columns, 0.7 + size[1] * rows), layout="constrained")
+    figure.get_layout_engine().set(h_pad=0.07, w_pad=0.07)
     axes = list(figure.subplots(rows, columns, squeeze=False, **sharing).ravel())
     for spare in axes[count:]:
         spare.remove()
@@ -59,11 +60,7 @@ def add_legend(figure: Figure, axes: Sequence[Axes], own: bool) -> None:
     entries: dict[str, Artist] = {}
     for ax in axes:
         handles, labels = ax.get_legend_handles_labels()
-        entries = (
-            dict(zip(labels, handles, strict=True)) | entries
-            if entries
-            else dict(zip(labels, handles, strict=True))
-        )
+        entries |= zip(labels, handles, strict=True)
     labels = sorted(entries, key=lambda label: label in ("teacher", "random", "kept weights"))
     handles = [entries[label] for label in labels]
     if not own:

@@ -73,7 +73,8 @@ def estimates(aggregates: pd.DataFrame) -> pd.DataFrame:
     rows: dict[str, dict[str, object]] = {}
     for row in aggregates.itertuples():
         cells = rows.setdefault(row.method, {"method": row.method, "seeds": row.seeds})
-        cells[row.measure] = _estimate(row.mean, row.low, row.high)
+        fewer = f" ({row.seeds} seed{'s' * (row.seeds > 1)})" * (row.seeds != cells["seeds"])
+        cells[row.measure] = _estimate(row.mean, row.low, row.high) + fewer
     return pd.DataFrame(rows.values()).fillna("-")
 
 

@@ -22,9 +22,9 @@ from grim_jax.results.tables import Tables, write_csv
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; max-width: 66rem; margin: 2rem auto; padding: 0 1rem;
        color: #1a1a1a; background: white }
-img { max-width: 100% } h2 { margin-top: 2.5rem } .wide { overflow-x: auto }
-table { border-collapse: collapse; font-variant-numeric: tabular-nums; font-size: 15px }
-th, td { padding: .25rem .6rem; text-align: left; border-bottom: 1px solid #ddd;
+img { max-width: 100%; margin: 1rem 0 } h2 { margin-top: 2.5rem } .wide { overflow-x: auto }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums; font-size: 14px }
+th, td { padding: .25rem .5rem; text-align: left; border-bottom: 1px solid #ddd;
          white-space: nowrap }
 """
 
@@ -93,7 +93,11 @@ def comparisons(tables: Tables, baseline: str | None) -> Iterator[Part]:
             "grim-jax report --baseline chooses the method to compare with."
         )
         yield "differences", "Paired differences", figures.differences(tables, baseline=baseline)
-        yield _table(overviews.differences(gaps))
+        overall = gaps["task"] == statistics.ALL
+        yield _table(overviews.differences(gaps[overall]).drop(columns="game"))
+        each = _table(overviews.differences(gaps[~overall]).drop(columns="games"))
+        opened = " open" * bool((~overall).sum() <= 20)
+        yield f"<details{opened}><summary>For each game</summary>{each}</details>"
     if (points := statistics.sweep(tables))["seeds"].any():
         yield f"<h2>The sweep</h2>{_table(overviews.sweep(points))}"
         yield _text("Points are compared on the seeds and games that all of them have.")

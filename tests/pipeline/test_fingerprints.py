@@ -1,6 +1,7 @@
 """Two of a user's parts share a key if, and only if, they would compute the same."""
 
 import functools
+import logging
 
 import flax.linen as nn
 import jax
@@ -81,6 +82,15 @@ def test_an_edit_counts_if_the_part_reaches_it(old, new, counts, tmp_path):
         reference = References([f"{tmp_path / name}:part"])
         found.append(fingerprint(reference.load().methods["part"]))
     assert (found[0] != found[1]) == counts
+
+
+def test_a_logger_and_a_web_of_shared_objects_are_no_trouble():
+    web, logger = [], logging.getLogger("mine")
+    for _ in range(60):
+        web = [web, web]
+    before = fingerprint(closure((web, logger)))
+    logging.getLogger("another")
+    assert fingerprint(closure((web, logger))) == before
 
 
 def test_two_lambdas_on_one_line_differ():
