@@ -67,9 +67,11 @@ def _call(command: str, **arguments: Any) -> None:
 
 
 def _axis(typed: tuple[str, list[str]]) -> tuple[str, list[str]]:
-    """A sweep's values. Commas separate them too, unless they are a count's or make a list."""
+    """A sweep's values. Commas separate them too, unless they are inside brackets."""
     name, words = typed
-    if len(words) == 1 and not re.fullmatch(r"\d{1,3}(,\d00)*(,0\d\d)+|\[.*\]", words[0]):
+    if len(words) == 1 and re.fullmatch(r"\d{1,3}(,\d{3})+", words[0]):
+        raise InputError(f"{name} {words[0]} could be one value or several: leave out its commas")
+    if len(words) == 1 and not words[0].startswith("["):
         return name, words[0].split(",")
     return name, [word.strip(",") for word in words]
 
@@ -142,7 +144,7 @@ def _parse(argv: Sequence[str]) -> dict[str, Any]:
     own_code(ntk)
     ntk.add_argument("--states", type=int, default=64, metavar="N", help="Per game. Default 64.")
 
-    arguments, extra = parser.parse_known_args([_spelt(word) for word in argv])
+    arguments, extra = parser.parse_known_args(_joined([_spelt(word) for word in argv]))
     if extra and extra[0].startswith("--"):
         flags = commands.choices[arguments.command]._option_string_actions
         raise unknown("flag", extra[0].partition("=")[0], flags)
@@ -169,8 +171,21 @@ def _add_settings(parser: argparse.ArgumentParser, names: list[str], several: bo
             default=argparse.SUPPRESS,
             metavar="|".join(get_args(kind)) if get_origin(kind) is Literal else words[kind],
             help=field.metadata["doc"],
-            **(bare or {"nargs": "*" if many else "+" if several or per_game else None}),
+            **(bare or {"nargs": "*" if many else "+" if several else None}),
         )
+
+
+def _joined(words: list[str]) -> list[str]:
+    """A value for each game as one word, so that its flag cannot swallow the preset after it."""
+    per_game = [_flag(n) for n, field in _SETTINGS.items() if get_origin(field.type) is UnionType]
+    joined: list[str] = []
+    for word in words:
+        follows = words[0] != "sweep" and len(joined) > 1 and joined[-2] in per_game
+        if follows and re.fullmatch(r"[\d.][\d.,e-]*", word):
+            joined[-1] += f",{word}"
+        else:
+            joined.append(word)
+    return joined
 
 
 def _path(text: str) -> Path:

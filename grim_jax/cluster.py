@@ -59,7 +59,7 @@ def submit(
         return slurm.send(StageJob(run.config, out, code, job.key, job.seeds), job, out, c, after)
 
     with locked(out, patience=30):  # A job holds the lock while it writes the tables.
-        run = prepare(config, out, own)
+        run = prepare(config, out, code.load())  # Afresh, as each job will see the code.
         describe(run.folder, *run.whole)
         if run.work():
             _queue(run, say, send)
@@ -170,7 +170,8 @@ class StageJob:
                 folder.note_devices(layout(len(batch.seeds)).mesh.devices)
             folder.save_manifest()
             write = tables.write_tables if run.work() else api.write_report
-            write(study([folder]), self.out)
+            if not folder.lost():  # Deleted stages are being trained again: the old tables wait.
+                write(study([folder]), self.out)
 
     def _progress(self) -> object:
         store = Folder.open(self.out).store

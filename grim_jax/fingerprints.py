@@ -6,8 +6,10 @@ and the rest of the file do not count, and a library's own code counts by name a
 
 import ast
 import dataclasses
+import dis
 import functools
 import hashlib
+import importlib
 import inspect
 import re
 import sys
@@ -24,6 +26,7 @@ import numpy as np
 _LIBRARIES = {"chex", "flax", "grim_jax", "gymnasium", "jax", "jaxlib", "numpy", "optax", "pgx"}
 _OUTPUTS = {"_io", "logging", "matplotlib", "rich", "tensorboardX", "threading", "tqdm", "wandb"}
 """Their objects change as a process runs, and change no result."""
+_DERIVATIVES = "jvp", "fwd", "bwd", "nondiff_argnums"
 _INSTALLED = (sysconfig.get_path("purelib"), sysconfig.get_path("platlib"))
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, slice, np.dtype)
 
@@ -63,7 +66,7 @@ class _Reader:
         if isinstance(value, jax.Array | np.ndarray | np.generic):
             return _array(value)
         if isinstance(value, ModuleType):
-            return [value.__name__]
+            return [value.__name__] if _is_installed(value) else _public(vars(value))
         if isinstance(value, type):
             return self._class(value)
         if isinstance(value, FunctionType):
@@ -72,16 +75,16 @@ class _Reader:
             return [value.__func__, value.__self__]
         if isinstance(value, functools.partial):
             return [value.func, value.args, value.keywords]
-        if isinstance(value, Identified) and self._is_library(type(value)):
+        if self._is_library(type(value)) and isinstance(value, Identified):
             return [value.stage_identity()]
         if isinstance(value, Mapping):
-            return [type(value), *value.items()]
+            return [type(value), *value.items(), *_attributes(value).items()]
         if isinstance(value, set | frozenset):
             return [*sorted(map(self.read, value))]
         if isinstance(value, list | tuple):
             return [type(value), *value]
-        if hasattr(value, "__wrapped__") and self._is_library(type(value)):  # Such as `jax.jit`.
-            return [value.__wrapped__]
+        if self._is_library(type(value)) and hasattr(value, "__wrapped__"):  # Such as `jax.jit`.
+            return [value.__wrapped__, *(getattr(value, rule, None) for rule in _DERIVATIVES)]
         return [type(value), None if _package(type(value)) in _OUTPUTS else _state(value)]
 
     def _is_library(self, thing: object) -> bool:
@@ -102,20 +105,49 @@ class _Reader:
         for cell in function.__closure__ or ():
             with suppress(ValueError):  # The cell of a name that was never bound is empty.
                 captured.append(cell.cell_contents)
-        if self._is_library(function):  # A factory's product, such as an optimiser, has settings.
-            made = "<locals>" in function.__qualname__
-            return [_package(function), function.__qualname__, captured if made else None]
-        if is_library(scope.get("__name__", ""), None) and hasattr(function, "__wrapped__"):
+        home = scope.get("__name__", "")  # A wrapper copies `__module__`, but not this.
+        if home.startswith("flax.") and hasattr(function, "__wrapped__"):
             return [function.__wrapped__]  # Flax wraps each method of a module.
-        names = sorted(_names(code))
-        reached = [(name, scope[name]) for name in names if name in scope and name[:2] != "__"]
+        if self._is_library(function) or is_library(home, None):
+            # What a factory makes, such as an optimiser or a `vmap`, has settings.
+            made = "<locals>" in code.co_qualname
+            return [_package(function), code.co_qualname, captured if made else None]
+        steps = list(_instructions(code))
+        loaded = {step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
+        reached = [(name, scope[name]) for name in sorted(loaded) if name in scope]
+        for name in (step.argval for step in steps if step.opname == "IMPORT_NAME"):
+            with suppress(ImportError, ValueError):
+                reached.append((name, importlib.import_module(name)))
+        names = sorted({step.argval for step in steps if step.opcode in dis.hasname})
         for _, module in reached:  # The loop also visits what it appends.
-            if isinstance(module, ModuleType) and not is_library(
-                module.__name__, getattr(module, "__file__", None)
-            ):
+            if isinstance(module, ModuleType) and not _is_installed(module):
                 inside = [(name, vars(module)[name]) for name in names if name in vars(module)]
                 reached += [pair for pair in inside if all(pair[1] is not v for _, v in reached)]
-        return [_text(code), captured, *reached]
+        # The source is read from disk, and may be newer than the code that runs. These are not.
+        numbers = {repr(step.argval) for step in steps if _is_number(step)}
+        values = [(k, v.__name__ if isinstance(v, ModuleType) else v) for k, v in reached]
+        return [_text(code), numbers, names, captured, *(v for v in values if v[0][:2] != "__")]
+
+
+def _is_installed(module: ModuleType) -> bool:
+    return is_library(module.__name__, getattr(module, "__file__", None))
+
+
+def _public(names: Mapping[str, object]) -> list[object]:
+    return [(name, names[name]) for name in sorted(names) if name[:2] != "__"]
+
+
+def _is_number(step: dis.Instruction) -> bool:
+    return step.opcode in dis.hasconst and isinstance(step.argval, int | float)
+
+
+def _attributes(value: object) -> dict[str, object]:
+    """Without those that only remember a result."""
+    return {
+        name: member
+        for name, member in getattr(value, "__dict__", {}).items()
+        if not isinstance(getattr(type(value), name, None), functools.cached_property)
+    }
 
 
 def _hash(text: str) -> str:
@@ -149,18 +181,22 @@ def _state(value: object) -> object:
     if dataclasses.is_dataclass(value) and _package(type(value).__mro__[-2]) == "flax":
         fields = [field.name for field in dataclasses.fields(value) if field.name != "parent"]
         return {name: getattr(value, name) for name in fields}
-    if hasattr(value, "__dict__"):
-        return value.__getstate__()
+    module = sys.modules.get(type(value).__module__)
+    if not (module and _is_installed(module)):
+        slots = [name for kind in type(value).__mro__ for name in vars(kind).get("__slots__", ())]
+        return _attributes(value), [getattr(value, name, None) for name in slots]
     try:
-        reduced = value.__reduce_ex__(2)
+        if isinstance(reduced := value.__reduce_ex__(2), str):
+            return reduced
         return [list(part) if isinstance(part, Iterator) else part for part in reduced[1:]]
     except TypeError:
-        return re.sub(r" at 0x[0-9a-f]+", "", repr(value))
+        return _attributes(value) or re.sub(r" at 0x[0-9a-f]+", "", repr(value))
 
 
-def _names(code: CodeType) -> set[str]:
-    inner = (constant for constant in code.co_consts if isinstance(constant, CodeType))
-    return set(code.co_names).union(*map(_names, inner))
+def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
+    yield from dis.get_instructions(code)
+    for inner in code.co_consts:
+        yield from _instructions(inner) if isinstance(inner, CodeType) else ()
 
 
 def _text(code: CodeType) -> object:

@@ -133,10 +133,13 @@ def sweep(run: Results) -> pd.DataFrame:
                         measure: found["mean"],
                         f"{measure}_low": found["low"],
                         f"{measure}_high": found["high"],
+                        f"{measure}_seeds": found["seeds"],
                     }
             rows.append(row | {"base": base})
     settings = dict.fromkeys(s for points in tables.sweeps for _, v in points.values() for s in v)
-    ranges = [f"{measure}{end}" for measure in MEASURES[:2] for end in ("", "_low", "_high")]
+    ranges = [
+        f"{measure}{end}" for measure in MEASURES[:2] for end in ("", "_low", "_high", "_seeds")
+    ]
     columns = ["method", *settings, "seeds", *tables.tasks, "mean_retained", "std_retained"]
     return pd.DataFrame(rows, columns=[*columns, *ranges, "base"])
 
@@ -169,9 +172,9 @@ _ESTIMATE = ["mean", "low", "high", "seeds", "games", "by_seed"]
 
 
 def _estimate(cells: pd.DataFrame) -> dict[str, object]:
-    """`by_seed` has the mean of each seed that has every game."""
+    """`by_seed` has each seed's mean over the games that it has."""
     values = cells.to_numpy()
-    each = " ".join(f"{value:.6g}" for value in cells.dropna().mean(axis=1))
+    each = " ".join(f"{value:.6g}" for value in cells.mean(axis=1))
     found = [
         float(_mean(values)),
         *_bootstrap(len(values), lambda picks: _mean(values[picks])),

@@ -41,6 +41,7 @@ FILES = {
         ("smoke --teacher.steps 3e9", "at most 2,000,000,000"),
         ("smoke --seeds -1", "seeds must be at least 0"),
         ("smoke --seeds 1 1", "seeds lists 1 twice"),
+        ("--ltm.alpha 0.1 0.2 0.3 smoke", "one for each of the 2 games"),
         ("smoke --seeds 0-4000000000", "the limit is 1,024"),
         ("smoke --ltm.alpha 0.1 0.2 0.3", "one for each of the 2 games"),
         ("smoke --methods grim-plus --ltm.targets raw", "would ignore your raw"),

@@ -9,6 +9,8 @@ from tensorboardX.proto.event_pb2 import Event
 import grim_jax
 from grim_jax.cli import main
 from grim_jax.config.files import to_toml
+from grim_jax.execution.sweep import expand
+from grim_jax.pipeline.user_code import Code
 from grim_jax.reporting.page import write_page
 from tests.toys import A, B, refused, run, same_bits, stored, toy_config
 
@@ -72,6 +74,14 @@ def test_beta_and_rates_change_the_result_and_compile_nothing(tmp_path, compiled
 def test_a_bad_sweep(grid, message, tmp_path, capsys):
     assert message in refused(capsys, "sweep", "toy.toml", "--out", "out", *grid.split())
     assert not (tmp_path / "out").exists()
+
+
+def test_a_sweep_repeats_no_point_that_cannot_differ():
+    grid = {"teacher.algorithm": ["dqn", "pqn"], "teacher.trace": [0.4, 0.8], "ltm.alpha": [0.1]}
+    config = expand(toy_config(), grid, Code()).config
+    endings = [name.partition("algorithm-")[2] for name in config.methods]
+    assert endings == ["dqn", "pqn-teacher-trace-0.4", "pqn-teacher-trace-0.8"]
+    assert config.ltm.alpha == 0.1
 
 
 def test_a_new_rate_for_tiles_compiles_nothing(tmp_path, compiled):

@@ -70,7 +70,7 @@ def test_a_gan_in_a_users_method_is_keyed_by_its_settings_alone(monkeypatch):
         own = {"mine": grim_jax.Method(generator=grim_jax.GAN(beta=0, hidden=[8], **changes))}
         return plan(MethodTable(grim_jax.preset("smoke"), own).recipe("mine", False))[3].key
 
-    assert key() == "generator-d4fefd9cd1a02cd5" != key(latents=3)
+    assert key() == "generator-38232fbe51a067a8" != key(latents=3)
 
 
 def test_an_unfinished_run_of_format_1_finishes_from_its_checkpoint_and_grows(
@@ -107,6 +107,8 @@ def test_a_run_of_format_1_with_users_generators_opens_and_grows(tmp_path, no_pa
     assert before.items() < stored(out).items()
     assert grim_jax.load(out).summary["final"].notna().sum() == 2 * 3
     edited = tmp_path / "own_methods.py"
+    edited.write_text(f"# A remark.\n{code.read_text()}")
+    assert main([*command, f"{edited}:mean", f"{edited}:gan"]) == 0
     edited.write_text(code.read_text().replace("64", "32"))
     assert "has changed" in refused(capsys, *command, f"{edited}:mean", f"{edited}:gan")
 

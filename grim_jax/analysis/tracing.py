@@ -1,5 +1,6 @@
 """Take a user's function as it is now. `jax.jit` would keep what it first closed over."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -12,6 +13,8 @@ from jax.tree_util import Partial
 
 from grim_jax.errors import InputError
 from grim_jax.stage import Params, PyTree
+
+_IN_JAX = re.compile(r"/jax/_src/(nn/|lax/other|custom_derivatives)")
 
 
 def real_weights(params: Params) -> tuple[list[Array], Callable[[list[Array]], Params]]:
@@ -69,8 +72,9 @@ def _constants(jaxpr: Jaxpr) -> tuple[object, ...]:
 def _hides_python(equation: JaxprEqn) -> bool:
     """A derivative of JAX's own, such as ReLU's, is fixed. A user's may close over anything."""
     name = equation.primitive.name
-    sources = [inner.debug_info.func_src_info for inner in jaxprs_in_params(equation.params)]
-    built_in = bool(sources) and all("/jax/_src/" in (source or "") for source in sources)
+    rule = getattr(equation.params.get("jvp_jaxpr_fun"), "debug_info", None)
+    sources = [inner.debug_info for inner in jaxprs_in_params(equation.params)]
+    built_in = rule and all(_IN_JAX.search(info.func_src_info or "") for info in [rule, *sources])
     return name.endswith("callback") or (name.startswith("custom_") and not built_in)
 
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import gymnasium
 import numpy as np
 from gymnasium import spaces
+from gymnasium.envs.registration import load_env_creator
 
 from grim_jax.envs.base import Env, Family
 from grim_jax.envs.config import EnvConfig
 from grim_jax.envs.host import HostEnv, Output
 from grim_jax.envs.own import OwnFamily, Shape, padding
 from grim_jax.errors import InputError
-from grim_jax.fingerprints import fingerprint
 from grim_jax.own import blamed, place
 from grim_jax.stage import PyTree
 
@@ -27,6 +27,13 @@ def gymnasium_family(name: str, games: Mapping[str, MakeEnv]) -> Family:
 
 
 class GymnasiumFamily(OwnFamily[MakeEnv]):
+    def __init__(self, name: str, games: Mapping[str, MakeEnv]) -> None:
+        self._registered: dict[str, object] = {}
+        super().__init__(name, games)
+
+    def reached(self, game: str) -> object:
+        return self.code[game], self._registered[game]
+
     def measure(self, game: str) -> Shape:
         if not callable(self.code[game]):
             raise InputError(f"{self.title(game)} must be a function that makes a new env")
@@ -34,9 +41,7 @@ class GymnasiumFamily(OwnFamily[MakeEnv]):
             env = self.code[game]()
             actions, seen = env.action_space, env.observation_space
             box = seen if isinstance(seen, spaces.Box) else spaces.flatten_space(seen)
-        # `gymnasium.make` finds a registered env by its name, which hides it from the first hash.
-        entry = env.spec and (env.spec.kwargs, env.spec.max_episode_steps)
-        self.digests[game] = fingerprint((self.digests[game], type(env.unwrapped), entry))
+        self._registered[game] = _registration(env)
         if not isinstance(actions, spaces.Discrete):
             where = place(type(env.unwrapped)) or place(self.code[game])
             raise InputError(
@@ -61,6 +66,15 @@ class GymnasiumFamily(OwnFamily[MakeEnv]):
         for actions in np.random.default_rng(0).integers(self.spec.actions, size=(TRIAL_STEPS, 2)):
             pool.step(actions)
         return []
+
+
+def _registration(env: gymnasium.Env) -> object:
+    """`gymnasium.make` finds an env by its name, which would hide its code from the hash."""
+    if (spec := env.unwrapped.spec) is None:
+        return None
+    entry = spec.entry_point
+    maker = load_env_creator(entry) if isinstance(entry, str) else entry
+    return maker, spec.kwargs, env.spec and env.spec.max_episode_steps
 
 
 @dataclass(frozen=True)

@@ -55,7 +55,8 @@ class GymnaxFamily(OwnFamily[Rules]):
         return Shape.of(seen.shape, np.dtype(seen.dtype), float(reach), int(actions.n))
 
     def make(self, game: str, config: EnvConfig) -> Env:
-        return CompiledEnv(_Game(self, game, config.sticky_actions), config.time_limit)
+        rules = _Game(self, game, config.sticky_actions, self.digests.get(game))
+        return CompiledEnv(rules, config.time_limit)
 
     def notices(self, game: str, config: EnvConfig) -> list[str]:
         env = self.make(game, config)
@@ -78,6 +79,8 @@ class _Game(Game):
     family: GymnaxFamily
     name: str
     sticky_actions: float
+    digest: str | None
+    """So that changed rules are compiled again."""
 
     @property
     def spec(self) -> Spec:

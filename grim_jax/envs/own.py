@@ -56,8 +56,7 @@ class OwnFamily(ABC, Generic[Code]):
         if twins := [game for game in games if named(game, name, games) != f"{name}/{game}"]:
             raise InputError(f"the family {name} has two games that are spelt like {twins[0]}")
         self.name, self.code = name, dict(games)
-        # Before any game has run, so that what it counts or caches is no part of its key.
-        self.digests = {game: fingerprint(code) for game, code in self.code.items()}
+        self.digests: dict[str, str] = {}
         self.shapes = {game: self.measure(game) for game in games}
 
     @abstractmethod
@@ -82,11 +81,20 @@ class OwnFamily(ABC, Generic[Code]):
         return list(self.code)
 
     def identity(self, game: str, config: EnvConfig) -> dict[str, object]:
-        rules = {"code": self.digests[game], "spec": asdict(self.spec)}
+        rules = {"code": self.digests.get(game) or self._digest(game), "spec": asdict(self.spec)}
         return {**frozen.changed(config, "env"), **rules}
 
     def settle(self, config: EnvConfig) -> EnvConfig:
+        """Also hashes the games, as they are when a run starts."""
+        self.digests = {game: self._digest(game) for game in self.code}
         return config
+
+    def reached(self, game: str) -> object:
+        """All the code and values behind a game."""
+        return self.code[game]
+
+    def _digest(self, game: str) -> str:
+        return fingerprint(self.reached(game))
 
     def title(self, game: str) -> str:
         return f"the game {self.name}/{game}"

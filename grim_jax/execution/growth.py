@@ -15,6 +15,7 @@ from grim_jax.pipeline.teach import Pretrained
 from grim_jax.pipeline.user_code import Code
 from grim_jax.storage.folder import Folder, sections
 from grim_jax.storage.manifest import MethodEntry, StageEntry
+from grim_jax.storage.records import Kind
 
 
 def plan_in(folder: Folder, name: str, recipe: Recipe, scratch: bool) -> list[Node]:
@@ -28,11 +29,18 @@ def plan_in(folder: Folder, name: str, recipe: Recipe, scratch: bool) -> list[No
     older = plan(recipe.as_format_1(), scratch)
     for new, old in zip(nodes, older, strict=True):
         if new.key != old.key:
-            if name in folder.methods and old.key in [s.key for s in folder.methods[name].stages]:
+            listed = name in folder.methods and old.key in [
+                s.key for s in folder.methods[name].stages
+            ]
+            if listed and old.key not in [key for key, _ in adopted.values()]:
                 batch_size = folder.method_config(name).generator.batch_size  # It caps the pool.
                 if batch_size == recipe.config.generator.batch_size:
-                    adopted.setdefault(old.key, new.key)
-            return older if adopted.get(old.key) == new.key else nodes
+                    adopted[new.key] = [old.key, str(old.identity["code"])]
+            return (
+                plan(recipe.as_format_1(adopted[new.key][1]), scratch)
+                if new.key in adopted
+                else nodes
+            )
     return nodes
 
 
@@ -66,10 +74,16 @@ def extended(
             )
     before = replace(before, env=folder.shared_config().env)
     unchanged = (tuple(folder.tasks), sections(before)) == (config.tasks, sections(config))
-    if not unchanged and (names := folder.methods.keys() - plans.keys()):
+    names, planned = (
+        folder.methods.keys() - plans.keys(),
+        {n.key for p in plans.values() for n in p},
+    )
+    # Random play depends on the games' rules alone, so its key shows a change to their code.
+    played = {s.key for s in stored if s.kind == Kind.RANDOM}
+    if names and not (unchanged and played <= planned and before.teachers == config.teachers):
         raise InputError(
-            f"{folder.path} holds your method {min(names)}. To change the run's tasks or "
-            "settings, pass its code too: --methods FILE.py:NAME"
+            f"{folder.path} holds your method {min(names)}. To change the run's games, teachers "
+            "or settings, pass its code too: --methods FILE.py:NAME"
         )
     return whole, plans
 

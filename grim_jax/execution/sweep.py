@@ -32,6 +32,8 @@ def expand(config: Config, grid: Grid, code: Code) -> Sweep:
         else [values]
         for name, values in dotted(grid).items()
     }
+    config = config.override({name: values[0] for name, values in grid.items() if len(values) == 1})
+    grid = {name: values for name, values in grid.items() if len(values) != 1}
     if not grid or min(map(len, grid.values())) < 2:
         raise InputError("a sweep needs a setting with several values, such as --ltm.alpha 0.3 0.5")
     count = len(config.methods) * math.prod(map(len, grid.values()))
@@ -45,14 +47,13 @@ def expand(config: Config, grid: Grid, code: Code) -> Sweep:
     points, notices, unread = {}, [], set(everywhere[0])
     for method in config.methods:
         read = _read_by(method, everywhere, config, code)
-        unread -= read
-        for changes in everywhere:
-            mine = {name: value for name, value in changes.items() if name in read}
+        for changes, names in zip(everywhere, read, strict=True):
+            mine = {name: value for name, value in changes.items() if name in names}
             points[point_name(method, mine) if mine else method] = method, mine
+        never = set(everywhere[0]).difference(*read)
+        unread &= never
         notices += [
-            f"{method} never reads {name}, so it is not repeated for each value."
-            for name in everywhere[0]
-            if name not in read
+            f"{method} never reads {name}, so it runs with one value." for name in sorted(never)
         ]
     if unread:
         raise InputError(
@@ -81,8 +82,8 @@ def as_point(method: str, settings: Mapping[str, Value]) -> tuple[str, dict[str,
 
 def _read_by(
     method: str, points: Sequence[Mapping[str, Value]], config: Config, code: Code
-) -> set[str]:
-    """The settings for which two points that differ in nothing else have different stages."""
+) -> list[set[str]]:
+    """For each point, the settings whose other values would give it other stages."""
     chosen = MethodTable(config, *code).choices(method)
     switched_off = {name for name, value in chosen.defining.items() if not value}
     found = []
@@ -94,12 +95,16 @@ def _read_by(
         )
         recipe.distiller.check()  # Planning needs it.
         found.append((changes, recipe, _keys(recipe)))
-    return {
-        name
-        for (a, recipe, ours), (b, _, theirs) in itertools.combinations(found, 2)
-        for name in a
-        if ours != theirs and {**a, name: 0} == {**b, name: 0} and _takes_effect(name, recipe)
-    }
+    return [
+        {
+            name
+            for other, _, theirs in found
+            for name in point
+            if ours != theirs and {**point, name: 0} == {**other, name: 0}
+            if _takes_effect(name, recipe)
+        }
+        for point, recipe, ours in found
+    ]
 
 
 def _keys(recipe: Recipe) -> list[str]:

@@ -77,8 +77,12 @@ class Memory(ABC):
     def check(self, teacher: Network) -> None:  # noqa: B027
         """Refuse, before any work, what cannot work. `teacher` is a twin's network."""
 
-    def as_format_1(self) -> Self:
-        """The same memory, under the keys that folders of format 1 gave it."""
+    def as_format_1(self, digest: str) -> Self:
+        """The same memory, under the keys that folders of format 1 gave it.
+
+        Args:
+            digest: Format 1's hash of a user's code, or "" to work it out.
+        """
         return self
 
     def _blank_context(self, key: Array, games: int = 1, steps: int = 0) -> Context:

@@ -172,7 +172,8 @@ class OwnRehearsal(Learnt):
     """A user's generator."""
 
     generator: OwnGenerator
-    format_1: bool = False
+    format_1: str = ""
+    """The hash that format 1 gave the code, if its keys are in use."""
     source = "user"
 
     @property
@@ -187,11 +188,11 @@ class OwnRehearsal(Learnt):
         c = self.config.generator
         facts = {"source": self.source, "steps": c.steps, "states": c.states}
         if self.format_1:
-            return facts | {"code": released_digest(self.generator.code), "pool_size": c.pool_size}
+            return facts | {"code": self.format_1, "pool_size": c.pool_size}
         return facts | {"code": self.generator.digest, "pool_size": self.earlier_states}
 
-    def as_format_1(self) -> Self:
-        return replace(self, format_1=True)
+    def as_format_1(self, digest: str) -> Self:
+        return replace(self, format_1=digest or released_digest(self.generator.code))
 
     def judge(self, work: Work) -> Policy:
         return work.policy(Role.LTM)

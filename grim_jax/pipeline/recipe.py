@@ -34,5 +34,5 @@ class Recipe:
         for memory in self.memories:
             memory.check(self.trained.network)
 
-    def as_format_1(self) -> "Recipe":
-        return replace(self, memories=tuple(memory.as_format_1() for memory in self.memories))
+    def as_format_1(self, digest: str = "") -> "Recipe":
+        return replace(self, memories=tuple(memory.as_format_1(digest) for memory in self.memories))

@@ -73,7 +73,7 @@ def estimates(aggregates: pd.DataFrame) -> pd.DataFrame:
     rows: dict[str, dict[str, object]] = {}
     for row in aggregates.itertuples():
         cells = rows.setdefault(row.method, {"method": row.method, "seeds": row.seeds})
-        fewer = f" ({row.seeds} seed{'s' * (row.seeds > 1)})" * (row.seeds != cells["seeds"])
+        fewer = _fewer(row.seeds, cells["seeds"])
         cells[row.measure] = _estimate(row.mean, row.low, row.high) + fewer
     return pd.DataFrame(rows.values()).fillna("-")
 
@@ -90,7 +90,8 @@ def sweep(points: pd.DataFrame) -> pd.DataFrame:
     shown = points.loc[:, :"seeds"].astype(object).fillna("")  # type: ignore[misc]
     for measure in statistics.MEASURES[:2]:
         columns = points[[measure, f"{measure}_low", f"{measure}_high"]].to_numpy(float)
-        shown[measure] = [_estimate(*row) for row in columns]
+        fewer = map(_fewer, points[f"{measure}_seeds"].fillna(0), points["seeds"])
+        shown[measure] = [_estimate(*row) + note for row, note in zip(columns, fewer, strict=True)]
     return shown
 
 
@@ -171,6 +172,11 @@ def _troubles(folder: Folder) -> list[str]:
     keys = dict.fromkeys(s.key for entry in folder.methods.values() for s in entry.stages)
     failed = [key for key in keys if not all(folder.store.has(key, s) for s in folder.seeds)]
     return [*folder.version_changes(), *filter(None, map(folder.store.divergence, failed))]
+
+
+def _fewer(seeds: float, of: object) -> str:
+    """For a cell that weak teachers leave with other seeds than its row has."""
+    return f" ({seeds:.0f} seed{'s' * (seeds != 1)})" * (seeds != of)
 
 
 def _estimate(mean: float, low: float, high: float, sign: str = "") -> str:

@@ -28,7 +28,7 @@ def write_arrays(path: Path, arrays: PyTree) -> None:
 
 def read_arrays(path: Path) -> PyTree:
     """What NumPy arrays were written, whichever device they came from."""
-    with reading(path), _plainly_named(path) as plain, ocp.PyTreeCheckpointer() as checkpointer:
+    with _plainly_named(path) as plain, reading(path), ocp.PyTreeCheckpointer() as checkpointer:
         return checkpointer.restore(plain)
 
 

@@ -50,8 +50,8 @@ class Manifest:
     seeds: list[int] = field(default_factory=list)
     spec: Spec | None = None
     methods: dict[str, MethodEntry] = field(default_factory=dict)
-    adopted: dict[str, str] = field(default_factory=dict)
-    """Format 1's key for the first stage of a user's generator, and today's key that it serves."""
+    adopted: dict[str, list[str]] = field(default_factory=dict)
+    """For the first stage of a user's generator, by today's key: format 1's key and code hash."""
 
     @classmethod
     def read(cls, folder: Path) -> "Manifest":

@@ -9,8 +9,8 @@ from grim_jax.errors import unknown
 FOLDER = Path(__file__).parent
 PREFIX = "zoo:"
 PROTOCOL = (
-    "Protocol: means of 30 whole episodes at epsilon 0.05, with 18 actions, 4 frames a step and up\n"
-    "to 30 no-ops. Actions are not sticky, but for one column, where the chance is 0.25.\n"
+    "Protocol: means of 30 whole episodes at epsilon 0.05, with 18 actions, 4 frames a step and\n"
+    "up to 30 no-ops. One column has sticky actions, with a chance of 0.25.\n"
     "FIRE is when the emulator presses it to start a game."
 )
 

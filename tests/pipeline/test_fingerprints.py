@@ -2,12 +2,16 @@
 
 import functools
 import logging
+import operator
+import sys
+from types import ModuleType
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -91,6 +95,47 @@ def test_a_logger_and_a_web_of_shared_objects_are_no_trouble():
     before = fingerprint(closure((web, logger)))
     logging.getLogger("another")
     assert fingerprint(closure((web, logger))) == before
+
+
+def scaled(x, y):
+    return x * y
+
+
+@pytest.mark.parametrize(
+    ("a", "b"),
+    [
+        (jax.vmap(scaled, (0, None)), jax.vmap(scaled, (None, 0))),
+        (jax.grad(scaled, 0), jax.grad(scaled, 1)),
+        (jax.grad(scaled), jax.jit(scaled)),
+        (operator.lt, operator.gt),
+        (pd.DataFrame({"a": [1.0]}), pd.DataFrame({"a": [2.0]})),
+    ],
+)
+def test_what_a_library_makes_counts_with_its_arguments(a, b):
+    assert fingerprint(a) == fingerprint(a) != fingerprint(b)
+
+
+def test_a_helper_module_counts_however_it_is_reached(monkeypatch):
+    def imports_it():
+        from helper_of_mine import SCALE
+
+        return SCALE
+
+    monkeypatch.setitem(sys.modules, "helper_of_mine", module := ModuleType("helper_of_mine"))
+    found = set()
+    for module.SCALE in 1, 2:
+        found |= {fingerprint(module), fingerprint(imports_it)}
+    assert len(found) == 4
+
+
+def test_a_global_that_only_shares_an_attributes_name_or_a_cached_result_does_not_count():
+    exec(
+        "class A:\n @cached\n def f(self): return self.lr",
+        scope := {"cached": functools.cached_property, "__name__": "mine"},
+    )
+    (part := scope["A"]()).lr = 1
+    before, scope["lr"] = fingerprint(part), 5
+    assert part.f == 1 and fingerprint(part) == before
 
 
 def test_two_lambdas_on_one_line_differ():
