@@ -134,11 +134,14 @@ def sweep(run: Results) -> pd.DataFrame:
                         f"{measure}_low": found["low"],
                         f"{measure}_high": found["high"],
                         f"{measure}_seeds": found["seeds"],
+                        f"{measure}_by_seed": found["by_seed"],
                     }
             rows.append(row | {"base": base})
     settings = dict.fromkeys(s for points in tables.sweeps for _, v in points.values() for s in v)
     ranges = [
-        f"{measure}{end}" for measure in MEASURES[:2] for end in ("", "_low", "_high", "_seeds")
+        f"{measure}{end}"
+        for measure in MEASURES[:2]
+        for end in ("", "_low", "_high", "_seeds", "_by_seed")
     ]
     columns = ["method", *settings, "seeds", *tables.tasks, "mean_retained", "std_retained"]
     return pd.DataFrame(rows, columns=[*columns, *ranges, "base"])

@@ -104,7 +104,8 @@ def sweep(
 ) -> Figure:
     """Retention and learning against a swept setting, on common seeds, with 95% intervals.
 
-    There is a line for each method, and for each value of any other swept setting.
+    With under 5 seeds, each is a small dot. There is a line for each method, and
+    for each value of any other swept setting.
     """
     tables = tables_of(run)
     table = statistics.sweep(tables).query("seeds > 0")
@@ -128,6 +129,9 @@ def sweep(
             count = f"{plain(label)} ({rows['seeds'].min()} seeds)"
             panel.plot(x, y, "o-" if numeric else "o", color=colour[label], label=count)
             panel.vlines(x, low, high, color=colour[label], alpha=0.6)
+            for at, seeds in zip(x, rows[f"{column}_by_seed"], strict=True):
+                if len(dots := np.array(seeds.split(), float)) < statistics.MIN_SEEDS:
+                    panel.scatter([at] * len(dots), dots, 12, colour[label], alpha=0.4)
         if not numeric:
             panel.set_xticks(range(len(values)), [plain(value, 12) for value in values])
         elif 0 < 30 * min(values) < max(values):
