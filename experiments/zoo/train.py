@@ -52,7 +52,6 @@ def measured(game: str, tables: grim_jax.Tables) -> dict[str, object]:
         "gymnasium": plain.mean(),
         "gymnasium_error": plain.std() / root,
         "random": random["mean_return"],
-        "seconds": tables.stages.query("stage == 'teacher'")["seconds"].sum() or np.nan,
     }
 
 
