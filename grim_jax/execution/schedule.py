@@ -28,13 +28,15 @@ class Batch(NamedTuple):
 
 def labelled(plans: Mapping[str, Sequence[Listed]]) -> list[tuple[Listed, str]]:
     """Each distinct stage with its label: teachers first, then method by method."""
-    users: dict[str, tuple[Listed, list[str]]] = {}
+    distinct: dict[str, Listed] = {}
+    users: dict[str, list[str]] = {}
     for name, nodes in plans.items():
         for node in nodes:
-            users.setdefault(node.key, (node, []))[1].append(name)
+            distinct.setdefault(node.key, node)
+            users.setdefault(node.key, []).append(name)
     stages = []
-    for key in sorted(users, key=lambda key: users[key][0].kind not in _EARLY):
-        node, names = users[key]
+    for node in sorted(distinct.values(), key=lambda node: node.kind not in _EARLY):
+        names = users[node.key]
         shown = names if len(names) < 6 else [*names[:3], f"and {len(names) - 3} more"]
         owners = f" ({', '.join(shown)})" if len(names) < len(plans) else ""
         stages.append((node, f"{node.kind} {node.task}{owners}"))

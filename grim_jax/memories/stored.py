@@ -89,7 +89,10 @@ class Stored(Rehearsal):
         return {"generator.states": self.states * (self.spec.step_bytes + self.spec.state_bytes)}
 
     def recall_footprint(self) -> Mapping[str, int]:
-        return {name: 2 * size for name, size in super().recall_footprint().items()}  # Host's too.
+        """On a CPU the host's arrays count too: a game's states, then a second pool."""
+        pool = super().recall_footprint()["ltm.pool_size"]
+        host = max(pool, self.states * self.spec.state_bytes) * (jax.default_backend() == "cpu")
+        return {"ltm.pool_size": pool, "ltm.pool_size or generator.states": host}
 
     def _shuffled(self, work: Work, current: Collected) -> np.ndarray:
         keys = work.keys(activities.SAMPLES)
@@ -120,10 +123,6 @@ class RealStates(Stored):
     def opened(self, kept: Lineage, games: int) -> Params:
         by_game = dict(self.contents(kept, games)[1])
         return {"states": np.concatenate([x for game in range(games) for x in by_game[game]])}
-
-    def recall_footprint(self) -> Mapping[str, int]:
-        one_game = self.states * self.spec.state_bytes
-        return {**super().recall_footprint(), "generator.states": one_game}
 
 
 class LimitedStates(Stored):

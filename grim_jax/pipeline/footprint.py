@@ -16,7 +16,9 @@ def require_memory(
     """While a stage resumes, its state is held twice: as it was read, and on the device."""
     parts = bytes_by_setting(node)
     if resuming:
-        parts = {name: size * (1 if name in _INPUTS else 2) for name, size in parts.items()}
+        parts = {
+            name: size * (1 if name.startswith(_INPUTS) else 2) for name, size in parts.items()
+        }
     advice = f"Lower {max(parts, key=lambda name: parts[name])}, or run fewer seeds at a time."
     devices = layout(seeds)
     # An accelerator holds its own share. CPU devices are all in one memory.

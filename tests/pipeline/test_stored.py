@@ -75,4 +75,4 @@ def test_ten_atari_games_need_no_more_memory_than_two(method):
     ]
     recipe = MethodTable(grim_jax.preset("paper", tasks=games), {}).recipe(method)
     sizes = [sum(bytes_by_setting(node).values()) for node in plan(recipe) if node.kind == "ltm"]
-    assert sizes[1] == sizes[-1] < 22e9
+    assert sizes[1] == sizes[-1] < 16e9
