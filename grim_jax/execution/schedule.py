@@ -14,7 +14,7 @@ Plans = Mapping[str, Sequence[Node]]
 """Each method's stages."""
 
 _EARLY = Kind.RANDOM, Kind.TEACHER
-Listed = TypeVar("Listed", Node, StageEntry)
+Listed = TypeVar("Listed", bound=Node | StageEntry)
 
 
 class Batch(NamedTuple):
