@@ -64,19 +64,7 @@ class Policy(struct.PyTreeNode):
         Args:
             half: Whether to round the weights to float16, which halves the file.
         """
-        header = {
-            "format_version": FORMAT_VERSION,
-            "family": self.spec.family,
-            "spec": asdict(self.spec),
-            "network": self.network.describe(),
-            "tasks": self.origin.tasks,
-            "env": dict(self.origin.env),
-        }
-        arrays = {
-            name: np.asarray(weights, np.float16 if half else None)
-            for name, weights in _by_path(self.params).items()
-        }
-        write_archive(Path(path).expanduser(), {"header": np.array(json.dumps(header)), **arrays})
+        write_archive(Path(path).expanduser(), contents(self, half))
 
     def with_origin(self, origin: Origin) -> Self:
         policy = self.replace()
@@ -99,6 +87,23 @@ class Policy(struct.PyTreeNode):
 @jax.jit
 def _q_values(policy: Policy, observations: Array) -> Array:
     return policy.apply(policy.params, observations)
+
+
+def contents(policy: Policy, half: bool = False) -> dict[str, np.ndarray]:
+    """The arrays of its file, the header among them."""
+    header = {
+        "format_version": FORMAT_VERSION,
+        "family": policy.spec.family,
+        "spec": asdict(policy.spec),
+        "network": policy.network.describe(),
+        "tasks": policy.origin.tasks,
+        "env": dict(policy.origin.env),
+    }
+    arrays = {
+        name: np.asarray(weights, np.float16 if half else None)
+        for name, weights in _by_path(policy.params).items()
+    }
+    return {"header": np.array(json.dumps(header)), **arrays}
 
 
 def fresh_policy(network: Network, spec: Spec, key: Array) -> Policy:
@@ -140,7 +145,8 @@ def load_policy(path: str | os.PathLike[str], *, network: object = None) -> Poli
     Args:
         network: The network, if it is one of your own.
     """
-    arrays = read_archive(zoo.locate(path), "a policy file")
+    stored = read_archive(zoo.locate(path), "a policy file")
+    arrays = {name: array for name, array in stored.items() if not name.startswith("agent/")}
     try:
         header = json.loads(arrays.pop("header").item())
         if header["format_version"] > FORMAT_VERSION:
