@@ -62,3 +62,24 @@ class EvalConfig(Traced):
         27_000, "Steps after which an episode is cut short. It still counts.", high=100_000_000
     )
     epsilon: float = setting(0.05, "The chance of a random action.", low=0, high=1)
+    boundary_episodes: int = setting(
+        0,
+        "Fewer episodes for the LTM, except on a game just learnt and at the end. 0 is no fewer.",
+        low=0,
+        high=10_000,
+    )
+    unseen: bool = setting(False, "Whether the LTM is also scored on games that it has not met.")
+
+
+@dataclass(frozen=True)
+class BaselineConfig:
+    """finetune, clear, packnet and progress-compress. The rest comes from `teacher`."""
+
+    steps: int = setting(
+        0, "Steps of reinforcement per game. 0 matches teacher.steps + ltm.steps in all.", low=0
+    )
+    learning_rate: float = setting(0.0, "The learning rate. 0 takes the teacher's.", low=0)
+    reservoir: int = setting(20_000, "clear: the transitions that it stores, over all games.")
+    cloning: float = setting(1.0, "clear: the weight of keeping to the stored Q-values.", low=0)
+    prune: float = setting(0.75, "packnet: the share of free weights left to later games.", high=1)
+    retrain: float = setting(0.3, "packnet: the share of the steps that follow pruning.", high=1)

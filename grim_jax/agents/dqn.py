@@ -9,7 +9,7 @@ from jax import Array
 
 from grim_jax.agents.acting import Actor, act, exploration, outcome, start
 from grim_jax.agents.config import TeacherConfig
-from grim_jax.agents.learner import Learner, descend, start_learner, updates_due
+from grim_jax.agents.learner import Earlier, Learner, descend, start_learner, updates_due
 from grim_jax.agents.replay import Replay
 from grim_jax.envs.base import Env
 from grim_jax.losses import dqn_loss
@@ -44,7 +44,7 @@ class DQN:
     def stride(self) -> int:
         return self.config.envs
 
-    def init(self, key: Array, inputs: None) -> DQNState:
+    def init(self, key: Array, earlier: Earlier | None) -> DQNState:
         c, spec = self.config, self.env.spec
         network_key, env_key = jax.random.split(key)
         policy = fresh_policy(self.network, spec, network_key)
@@ -52,10 +52,11 @@ class DQN:
         nothing = outcome(c, jnp.zeros(c.envs, jnp.int32), actor.timestep)
         replay = Replay.empty(spec, min(c.replay_size, c.steps), actor.timestep, nothing)
         replay = replay.write(0, actor.timestep, nothing)
-        return DQNState(start_learner(c, policy), policy, actor, replay)
+        learner = start_learner(c, policy, earlier)
+        return DQNState(learner, learner.policy, actor, replay)
 
     def step(
-        self, state: DQNState, inputs: None, key: Array, iteration: Array
+        self, state: DQNState, earlier: Earlier | None, key: Array, iteration: Array
     ) -> tuple[DQNState, Metrics]:
         c = self.config
         act_key, update_key = jax.random.split(key)
@@ -67,11 +68,12 @@ class DQN:
 
         def update(u: Array, carry: tuple[Learner, Policy, Array]) -> tuple[Learner, Policy, Array]:
             learner, target, total = carry
-            time, env = replay.draw(jax.random.fold_in(update_key, u), c.batch_size, now, first=1)
+            key = jax.random.fold_in(update_key, u)
+            time, env = replay.draw(key, c.batch_size, now, first=1)
             taken = replay.extras_at(time, env)
 
             def loss(params: Params) -> Array:
-                return dqn_loss(
+                error = dqn_loss(
                     learner.policy.apply(params, replay.observations_at(time - 1, env)),
                     taken.action,
                     reward=taken.reward,
@@ -80,6 +82,10 @@ class DQN:
                     discount=c.discount,
                     valid=taken.valid,
                 )
+                if earlier:
+                    policy, other = learner.policy.replace(params=params), jax.random.split(key, 3)
+                    error += earlier.loss(policy, target, other[2], c.batch_size)
+                return error
 
             steps = u * c.update_period
             learner, value = descend(c, learner, loss, steps)

@@ -1,7 +1,7 @@
 """Gradient descent on a policy, and when it is due."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -17,10 +17,40 @@ from grim_jax.stage import Params
 class Learner(NamedTuple):
     policy: Policy
     optimiser_state: optax.OptState
+    trainable: Params = None
+    """Which weights may change. By default, all."""
 
 
-def start_learner(config: LearnerConfig, policy: Policy) -> Learner:
-    return Learner(policy, _optimiser(config).init(policy.params))
+class Penalty(Protocol):
+    """A pytree that holds the weights back."""
+
+    def penalty(self, params: Params) -> Array: ...
+
+
+class Replayed(Protocol):
+    """A pytree of earlier games' experience, to learn from again."""
+
+    def loss(self, policy: Policy, target: Policy, key: Array, n: int) -> Array: ...
+
+
+class Earlier(NamedTuple):
+    """What a reinforcement learner brings from earlier games. A teacher brings nothing."""
+
+    params: Params
+    trainable: Params = None
+    replayed: Replayed | None = None
+    penalties: tuple[Penalty, ...] = ()
+
+    def loss(self, policy: Policy, target: Policy, key: Array, n: int) -> Array:
+        """What it adds to the loss on n transitions of the current game."""
+        terms = [each.penalty(policy.params) for each in self.penalties]
+        terms += [] if self.replayed is None else [self.replayed.loss(policy, target, key, n)]
+        return sum(terms, jnp.zeros(()))
+
+
+def start_learner(config: LearnerConfig, policy: Policy, earlier: Earlier | None = None) -> Learner:
+    policy = policy.replace(params=earlier.params) if earlier else policy
+    return Learner(policy, _optimiser(config).init(policy.params), earlier and earlier.trainable)
 
 
 def descend(
@@ -41,7 +71,9 @@ def follow(config: LearnerConfig, learner: Learner, gradient: Params, steps: Arr
     direction, optimiser_state = _optimiser(config).update(gradient, learner.optimiser_state)
     rate = learning_rate(config, steps)
     params = jax.tree.map(lambda w, d: w - rate * d, policy.params, direction)
-    return Learner(policy.replace(params=params), optimiser_state)
+    if learner.trainable is not None:  # Masking the gradient would not do: SOAP mixes weights.
+        params = jax.tree.map(jnp.where, learner.trainable, params, policy.params)
+    return Learner(policy.replace(params=params), optimiser_state, learner.trainable)
 
 
 def learning_rate(config: LearnerConfig, steps: Array) -> Array:

@@ -9,7 +9,7 @@ from jax import Array
 
 from grim_jax.agents.acting import Actor, Outcome, act, exploration, outcome, start
 from grim_jax.agents.config import TeacherConfig
-from grim_jax.agents.learner import Learner, descend, start_learner
+from grim_jax.agents.learner import Earlier, Learner, descend, start_learner
 from grim_jax.envs.base import Env
 from grim_jax.losses import lambda_returns, regression_loss
 from grim_jax.networks.base import Network
@@ -40,14 +40,14 @@ class PQN:
     def stride(self) -> int:
         return self.config.envs * self.config.rollout
 
-    def init(self, key: Array, inputs: None) -> PQNState:
+    def init(self, key: Array, earlier: Earlier | None) -> PQNState:
         c = self.config
         network_key, env_key = jax.random.split(key)
         policy = fresh_policy(self.network, self.env.spec, network_key)
-        return PQNState(start_learner(c, policy), start(self.env, env_key, c.envs))
+        return PQNState(start_learner(c, policy, earlier), start(self.env, env_key, c.envs))
 
     def step(
-        self, state: PQNState, inputs: None, key: Array, iteration: Array
+        self, state: PQNState, earlier: Earlier | None, key: Array, iteration: Array
     ) -> tuple[PQNState, Metrics]:
         c, policy, steps = self.config, state.learner.policy, iteration * self.stride
         play_key, order_key = jax.random.split(key)
@@ -70,19 +70,23 @@ class PQN:
             trace=c.trace,
         )
 
-        def fit(learner: Learner, rows: Array) -> tuple[Learner, Array]:
-            at = jnp.divmod(rows, c.envs)
+        def fit(learner: Learner, batch: tuple[Array, Array]) -> tuple[Learner, Array]:
+            at, key = jnp.divmod(batch[0], c.envs), batch[1]
 
             def loss(params: Params) -> Array:
                 q = policy.apply(params, seen[at])
-                return regression_loss(q, taken.action[at], targets[at], taken.valid[at])
+                error = regression_loss(q, taken.action[at], targets[at], taken.valid[at])
+                if earlier:
+                    error += earlier.loss(policy.replace(params=params), policy, key, c.batch_size)
+                return error
 
             return descend(c, learner, loss, steps)
 
         order = jax.vmap(lambda key: jax.random.permutation(key, self.stride))(
             jax.random.split(order_key, c.epochs)
-        )
-        learner, losses = jax.lax.scan(fit, state.learner, order.reshape(-1, c.batch_size))
+        ).reshape(-1, c.batch_size)
+        keys = jax.random.split(jax.random.split(key, 3)[2], len(order))
+        learner, losses = jax.lax.scan(fit, state.learner, (order, keys))
         metrics = {
             "return": jax.tree.map(jnp.sum, scores),
             "loss": Mean.of(losses.sum(), len(losses)),

@@ -84,6 +84,9 @@ def _read_file(path: Path, changes: Mapping[str, object]) -> Config:
             for file in config.teachers
         ]
         config = replace(config, teachers=tuple(beside))
+        if config.start_from and not _in_zoo(config.start_from, path.parent):
+            agent = path.parent / Path(config.start_from).expanduser()
+            config = replace(config, start_from=str(agent))
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text: save it as UTF-8") from None
     except (OSError, tomllib.TOMLDecodeError, InputError) as error:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from grim_jax import settings
-from grim_jax.agents.config import EvalConfig, TeacherConfig
+from grim_jax.agents.config import BaselineConfig, EvalConfig, TeacherConfig
 from grim_jax.config.slurm import SlurmConfig
 from grim_jax.consolidation.config import EWCConfig, LTMConfig, RegulariserConfig, ScratchConfig
 from grim_jax.envs.config import EnvConfig
@@ -16,7 +16,7 @@ from grim_jax.generators.config import GeneratorConfig, TilesConfig
 from grim_jax.settings import Value, setting
 from grim_jax.spec import SPECS, Spec
 
-_OF_A_METHOD = ("teacher", "ltm", "generator", "tiles", "ewc", "regulariser", "scratch")
+_OF_A_METHOD = ("teacher", "ltm", "generator", "tiles", "ewc", "regulariser", "scratch", "baseline")
 
 
 @dataclass(frozen=True)
@@ -40,8 +40,8 @@ class Config:
     )
     methods: tuple[str, ...] = setting(
         ("grim",),
-        "none, noise, real, real-limited, ewc, online-ewc, repr, grim, grim-plus or a variant. "
-        "As a flag, also FILE.py:NAME.",
+        "none, noise, real, real-limited, ewc, online-ewc, repr, grim, grim-plus, joint, finetune, "
+        "clear, progress-compress, packnet or a variant. As a flag, also FILE.py:NAME.",
         words=True,
     )
     until: Literal["teachers", "scratch", "end"] = setting(
@@ -63,6 +63,10 @@ class Config:
     slurm: SlurmConfig = SlurmConfig()
     tiles: TilesConfig = TilesConfig()
     regulariser: RegulariserConfig = RegulariserConfig()
+    baseline: BaselineConfig = BaselineConfig()
+    cycles: int = setting(1, "How often the whole sequence of games is met.", high=100)
+    orders: int = setting(1, "Orders of the games: the one listed, then shuffled ones.", high=100)
+    start_from: str = setting("", "An agent file from grim-jax export, to teach more games.")
     typed: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
     """The settings that a user has set, as opposed to a preset."""
 

@@ -26,6 +26,10 @@ class LTMConfig(LearnerConfig):
     equal_shares: bool = setting(
         False, "Whether the new game gets 1 / games seen of the loss and the batch, not alpha."
     )
+    loss: Literal["squared", "kl"] = setting(
+        "squared", "The error of each output, or the divergence between their softmaxes."
+    )
+    temperature: float = setting(0.5, "kl: the softmax's temperature, on the targets' scale.")
 
     @property
     def pseudo_states(self) -> int:

@@ -1,14 +1,15 @@
 """Distil a teacher into the LTM while rehearsing pseudo-states (eq. 3 to 5)."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from grim_jax.agents.acting import Actor, act, start
-from grim_jax.agents.learner import Learner, follow, start_learner, updates_due
+from grim_jax.agents.learner import Learner, Penalty, follow, start_learner, updates_due
 from grim_jax.agents.replay import Replay
 from grim_jax.consolidation.config import LTMConfig
 from grim_jax.consolidation.objectives import Objective
@@ -20,16 +21,10 @@ from grim_jax.stage import Mean, Metrics, Params, PyTree
 Terms = dict[str, Array]
 
 
-class Penalty(Protocol):
-    """A pytree that holds the LTM's weights back."""
-
-    def penalty(self, params: Params) -> Array: ...
-
-
 class ConsolidateInputs(NamedTuple):
     ltm: Policy
     """The weights to start from."""
-    teacher: Policy
+    teacher: Callable[[Array], Array]
     statistics: PyTree
     """The objective's, of the teacher's Q-values."""
     pool: Pool | None

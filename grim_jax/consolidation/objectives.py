@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Protocol
 
+import jax
+import optax
 from jax import Array
 
 from grim_jax.losses import distillation_error, rescale, target_statistics
@@ -49,6 +51,21 @@ class SquaredError:
 
     def loss(self, outputs: Array, labels: Array) -> Array:
         return distillation_error(outputs, labels)
+
+
+@dataclass(frozen=True)
+class Divergence(SquaredError):
+    """The same labels, under policy distillation's loss (Rusu et al. 2016).
+
+    It spends the network on the best few actions, where the squared error fits them all.
+    """
+
+    temperature: float = 1.0
+
+    def loss(self, outputs: Array, labels: Array) -> Array:
+        ours, theirs = (jax.nn.log_softmax(q / self.temperature) for q in (outputs, labels))
+        divergence = optax.losses.kl_divergence_with_log_targets(ours, theirs)
+        return self.temperature**2 * divergence
 
 
 class OwnObjective(Own):

@@ -1,7 +1,7 @@
 """The services that a part of a method may use while its stage runs, for a batch of seeds."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import jax
@@ -20,7 +20,7 @@ from grim_jax.networks.base import Network
 from grim_jax.policy import Policy, fresh_policy
 from grim_jax.stage import Inputs, Params, Stage, State
 from grim_jax.storage.checkpoints import Checkpoints
-from grim_jax.storage.records import Record, Result, Role
+from grim_jax.storage.records import Record, Result, Role, Turn, turns
 from grim_jax.storage.store import Store
 
 
@@ -37,7 +37,7 @@ class Parent(Protocol):
     def network(self) -> Network | None: ...
 
     @property
-    def parents(self) -> Mapping[Role, "Parent"]: ...
+    def parents(self) -> Mapping[str, "Parent"]: ...
 
 
 @dataclass(frozen=True)
@@ -48,12 +48,19 @@ class Work:
     family: Family
     tasks: tuple[str, ...]
     """Those seen so far. The stage trains on the last."""
-    parents: Mapping[Role, Parent]
+    parents: Mapping[str, Parent]
+    """By `Role`."""
     seeds: Sequence[int]
     store: Store
     checkpoints: Checkpoints
     progress: Callable[[str, int], OnProgress]
     """Given an activity's label and its length in steps, returns the function that follows it."""
+    cycle: int = 1
+
+    @property
+    def turn(self) -> int:
+        """This turn's place in the whole sequence, from 1."""
+        return turns(self.config.tasks, self.cycle).index(Turn(self.tasks, self.cycle)) + 1
 
     @property
     def env(self) -> Env:
@@ -64,27 +71,19 @@ class Work:
         return layout(len(self.seeds))
 
     def keys(self, activity: Activity) -> Array:
-        return stage_keys(self.seeds, activity.salt.format(task=self.tasks[-1]))
+        return stage_keys(self.seeds, activity.salt.format(task=Turn(self.tasks, self.cycle).name))
 
-    def kept(self, role: Role) -> Params:
+    def kept(self, role: str) -> Params:
         """The arrays that a parent stored."""
         return stack(map(next, self.lineages(role)))
 
-    def lineages(self, role: Role) -> list[Iterator[Params]]:
-        """For each seed, what a parent stored, then what its parent in that role did, and so on."""
-
-        def back(seed: int) -> Iterator[Params]:
-            parents = self.parents
-            while role in parents:
-                yield self.store.weights(parents[role].key, seed)
-                parents = parents[role].parents
-
-        return [back(seed) for seed in self.seeds]
+    def lineages(self, role: str) -> list[Iterator[Params]]:
+        return [lineage(self.store, self.parents, role, seed) for seed in self.seeds]
 
     def records(self, role: Role) -> list[Record]:
         return [self.store.record(self.parents[role].key, seed) for seed in self.seeds]
 
-    def policy(self, role: Role) -> Policy:
+    def policy(self, role: str) -> Policy:
         network = self.parents[role].network
         assert network is not None
         return Policy(self.kept(role), network, self.family.spec)
@@ -111,14 +110,25 @@ class Work:
     ) -> list[Result]:
         return train(self.drive(activity, stage, inputs), monitoring, self.checkpoints)
 
-    def score(self, policy: Policy | None, step: int, tasks: Sequence[str] = ()) -> Scores:
+    def score(
+        self, policy: Policy | None, step: int, tasks: Sequence[str] = (), episodes: int = 0
+    ) -> Scores:
         """Play `tasks`, or else every game so far. With no policy, play at random."""
-        return score(self.config, tasks or self.tasks, self.seeds, policy, step, self.family)
+        rules = replace(self.config.eval, episodes=episodes or self.config.eval.episodes)
+        config = replace(self.config, eval=rules)
+        return score(config, tasks or self.tasks, self.seeds, policy, step, self.family)
 
     def adopt(self, policy: Policy) -> list[Result]:
         """The results of weights that need no training."""
         scores = enumerate(self.score(policy, 0))
         return [Result(Record(scores=mine), of_seed(policy.params, i)) for i, mine in scores]
+
+
+def lineage(store: Store, parents: Mapping[str, Parent], role: str, seed: int) -> Iterator[Params]:
+    """What the parent in that role stored, then what its own did, and so on."""
+    while role in parents:
+        yield store.weights(parents[role].key, seed)
+        parents = parents[role].parents
 
 
 _fresh_policies = jax.jit(jax.vmap(fresh_policy, (None, None, 0)), static_argnums=(0, 1))

@@ -1,6 +1,6 @@
 """Join a new command with what its run folder already holds."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from grim_jax.config.files import preset
@@ -9,10 +9,8 @@ from grim_jax.errors import InputError
 from grim_jax.execution.schedule import Plans
 from grim_jax.networks.own import OwnNetwork
 from grim_jax.pipeline.methods import MethodTable
-from grim_jax.pipeline.plan import Node, plan
+from grim_jax.pipeline.plan import Node, beneath, plan
 from grim_jax.pipeline.recipe import Recipe
-from grim_jax.pipeline.teach import Pretrained
-from grim_jax.pipeline.user_code import Code
 from grim_jax.storage.folder import Folder, sections
 from grim_jax.storage.manifest import MethodEntry, StageEntry
 from grim_jax.storage.records import Kind
@@ -45,7 +43,7 @@ def plan_in(folder: Folder, name: str, recipe: Recipe, scratch: bool) -> list[No
 
 
 def extended(
-    folder: Folder, config: Config, code: Code, given: dict[str, Pretrained], plans: Plans
+    folder: Folder, config: Config, table_for: Callable[[Config], MethodTable], plans: Plans
 ) -> tuple[Config, Plans]:
     """The config and plans of the whole folder. No stored stage may be left orphaned."""
     stored = [*folder.finished(), *folder.unfinished()]
@@ -58,7 +56,7 @@ def extended(
         methods=tuple(dict.fromkeys([*folder.methods, *config.methods])),
         variants=tuple({v.name: v for v in (*before.variants, *config.variants)}.values()),
     )
-    table, scratch = MethodTable(whole, *code, given), folder.tests_from_scratch(config)
+    table, scratch = table_for(whole), folder.tests_from_scratch(config)
     plans = {
         name: plans.get(name) or plan_in(folder, name, table.recipe(name), scratch)
         for name in whole.methods
@@ -73,14 +71,14 @@ def extended(
                 "Choose another --out"
             )
     before = replace(before, env=folder.shared_config().env)
-    unchanged = (tuple(folder.tasks), sections(before)) == (config.tasks, sections(config))
+    unchanged = _facts(before) == _facts(config)
     names, planned = (
         folder.methods.keys() - plans.keys(),
         {n.key for p in plans.values() for n in p},
     )
     # Random play depends on the games' rules alone, so its key shows a change to their code.
     played = {s.key for s in stored if s.kind == Kind.RANDOM}
-    if names and not (unchanged and played <= planned and before.teachers == config.teachers):
+    if names and not (unchanged and played <= planned):
         raise InputError(
             f"{folder.path} holds your method {min(names)}. To change the run's games, teachers "
             "or settings, pass its code too: --methods FILE.py:NAME"
@@ -96,12 +94,17 @@ def describe(folder: Folder, config: Config, plans: Plans) -> None:
 
 def _entry(nodes: Sequence[Node]) -> MethodEntry:
     recipe = nodes[0].recipe
-    used = [memory for memory in recipe.memories if any(node.part is memory for node in nodes)]
+    used = [memory for memory in recipe.memories if any(n.kind == memory.kind for n in nodes)]
+    last = [node for node in nodes if node.kind == Kind.LTM][-1:]
+    played = [node.part.game_steps for node in beneath(last).values()]
     return MethodEntry(
         source=next((memory.source for memory in used if memory.source), None),
         stores_states=any(memory.stores_states for memory in used),
         settings=sections(recipe.config),
         stages=[StageEntry(node.kind, node.task, node.key, _network(node)) for node in nodes],
+        needs_label=any(memory.needs_label for memory in used),
+        game_steps=sum(filter(None, played)),
+        borrows=None in played,
     )
 
 
@@ -112,9 +115,14 @@ def _network(node: Node) -> dict[str, object] | str | None:
 
 
 def _differences(folder: Folder, whole: Config, method: str, config: Config) -> str:
-    before = sections(folder.method_config(method))
-    before |= {"tasks": folder.tasks, "teachers": list(whole.teachers)}
-    now = sections(config) | {"tasks": list(config.tasks), "teachers": list(config.teachers)}
+    before, now = _facts(whole) | sections(folder.method_config(method)), _facts(config)
     changes = [f"{k} was {before[k]} and is now {now[k]}" for k in now if before[k] != now[k]]
     inputs = "code, or the teachers' files," if config.teachers else "code"
+    inputs = "code, or the agent file," if config.start_from else inputs
     return "; ".join(changes[:5]) or f"the {inputs} behind method {method} has changed"
+
+
+def _facts(config: Config) -> dict[str, object]:
+    """All the settings that decide what a stage computes."""
+    lists = {"tasks": list(config.tasks), "teachers": list(config.teachers)}
+    return sections(config) | lists | {"cycles": config.cycles, "start_from": config.start_from}

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
+from grim_jax.agents import packnet
 from grim_jax.config.files import base_preset
 from grim_jax.config.schema import Config
 from grim_jax.engine.scoring import score
@@ -10,6 +11,7 @@ from grim_jax.envs.base import Family
 from grim_jax.envs.families import family_of
 from grim_jax.envs.tasks import named, task_name
 from grim_jax.errors import InputError
+from grim_jax.networks.own import OwnNetwork
 from grim_jax.pipeline.methods import own_networks
 from grim_jax.pipeline.user_code import Code
 from grim_jax.policy import Policy
@@ -23,7 +25,8 @@ def rescore(
 ) -> list[Finished]:
     """Every finished stage that has scores, with new ones for the weights that it kept."""
     folder.require_whole()
-    stages = [stage for stage in folder.finished() if stage.record.scores]
+    stages = [s for s in folder.finished() if s.record.scores]
+    stages = [s for s in stages if s.record.bytes or s.kind == Kind.RANDOM]  # Not an agent's past.
     if not stages:
         raise InputError(f"{folder.path} has no finished stage yet")
     family, own = family_for(folder.spec, folder.tasks, code.families), own_networks(code.methods)
@@ -34,15 +37,36 @@ def rescore(
         batch = list({stage.seed: stage for stage in stages if stage.key == key}.values())
         stage, seeds = batch[0], [stage.seed for stage in batch]
         config = under(folder.method_config(stage.method), changes)
-        tasks = list(dict.fromkeys(old.eval_task for old in stage.record.scores))
+        usual = folder.method_config(stage.method).eval.episodes
         tell(
             f"{stage.kind} {stage.task}"
             + f" ({stage.method})" * (stage.kind in (Kind.LTM, Kind.SCRATCH))
         )
-        policy = None if stage.kind == Kind.RANDOM else stack(folder.policy(s, own) for s in batch)
-        found = score(config, tasks, seeds, policy, stage.record.steps, family)
-        scores |= {(key, seed): mine for seed, mine in zip(seeds, found, strict=True)}
+        for task, old in {old.eval_task: old for old in stage.record.scores}.items():
+            fewer = config.eval.boundary_episodes * (old.episodes < usual)
+            rules = config.override({"eval.episodes": fewer}) if fewer else config
+            policies = [policy_on(folder, s, task, own) for s in batch if s.kind != Kind.RANDOM]
+            policy = stack(policies) if policies else None
+            found = score(rules, [task], seeds, policy, stage.record.steps, family)
+            for seed, mine in zip(seeds, found, strict=True):
+                scores.setdefault((key, seed), []).extend(mine)
     return [s._replace(record=s.record._replace(scores=scores[s.key, s.seed])) for s in stages]
+
+
+def policy_on(folder: Folder, stage: Finished, task: str, own: Sequence[OwnNetwork]) -> Policy:
+    """The Q-network with which a stage plays that game. Only packnet's depends on the game."""
+    policy, entry, names = folder.policy(stage, own), folder.methods[stage.method], [*folder.turns]
+    if not entry.needs_label or task not in policy.origin.tasks[:-1]:
+        return policy
+    masks = [s for s in entry.stages if s.kind == Kind.MASKS]
+    latest = [s for s in masks if names.index(s.task) <= names.index(stage.task)]
+    latest = [s for s in latest if folder.store.has(s.key, stage.seed)]
+    packed, games = (
+        folder.store.weights(latest[-1].key, stage.seed),
+        folder.turns[latest[-1].task].seen,
+    )
+    params = packnet.unpacked(packed, policy.params, games[::-1].index(task))
+    return policy.replace(params=params).with_origin(policy.origin._replace(tasks=(task,)))
 
 
 def under(config: Config, changes: Mapping[str, object]) -> Config:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -20,6 +21,7 @@ from grim_jax.execution.schedule import Batch, Plans, missing, wanted
 from grim_jax.pipeline.conflicts import overridden
 from grim_jax.pipeline.footprint import require_memory
 from grim_jax.pipeline.given import given_teachers
+from grim_jax.pipeline.inherit import started
 from grim_jax.pipeline.methods import MethodTable
 from grim_jax.pipeline.plan import Node
 from grim_jax.pipeline.user_code import Code
@@ -65,17 +67,23 @@ class Prepared(NamedTuple):
 def prepare(config: Config, out: Path, code: Code, flags: Collection[str] = ()) -> Prepared:
     """Writes nothing. `flags` are the settings that were given on the command line."""
     folder = Folder.claim(out)
-    config, family = settled(config.override(), code.families, folder)
-    config, given = given_teachers(config, family.spec)
+    config, start = started(config.override())
+    config, family = settled(config, code.families, folder)
+    new = config.tasks[len(start.agent.tasks) :] if start else config.tasks
+    taught, given = given_teachers(replace(config, tasks=new), family.spec)
+    config = replace(taught, tasks=config.tasks)
+    table_for = partial(
+        MethodTable, own=code.methods, families=code.families, pretrained=given, start=start
+    )
     if config.tensorboard:
         tensorboard.require()
-    table, scratch = MethodTable(config, *code, given), folder.tests_from_scratch(config)
+    table, scratch = table_for(config), folder.tests_from_scratch(config)
     notices = overridden(config, {name: table.choices(name) for name in config.methods}, flags)
     notices += [line for task in config.tasks for line in family.notices(game_of(task), config.env)]
     names = [folder.spelling(name) for name in config.methods]
     plans = {name: plan_in(folder, name, table.recipe(name), scratch) for name in names}
     config = replace(config, methods=tuple(plans))
-    whole = extended(folder, config, code, given, plans)
+    whole = extended(folder, config, table_for, plans)
     stages = wanted(plans, config.until)
     keys = {node.key for node, _ in stages}
     folder.require_whole(
@@ -160,7 +168,17 @@ def train_batch(folder: Folder, batch: Batch, watcher: Watcher) -> None:
 
             return on_progress
 
-        work = Work(config, family, node.tasks, node.parents, seeds, store, checkpoints, progress)
+        work = Work(
+            config,
+            family,
+            node.tasks,
+            node.parents,
+            seeds,
+            store,
+            checkpoints,
+            progress,
+            node.cycle,
+        )
         try:
             results = node.part.run(work)
         except Diverged as error:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 from grim_jax.errors import InputError
-from grim_jax.pipeline.plan import Node
+from grim_jax.pipeline.plan import Node, beneath
 from grim_jax.storage.checkpoints import unfinished
 from grim_jax.storage.manifest import StageEntry
 from grim_jax.storage.records import Kind
@@ -51,7 +51,9 @@ def wanted(plans: Plans, until: str) -> list[tuple[Node, str]]:
     if not goals:
         raise InputError("the from-scratch test needs a method that rehearses, such as grim")
     tasks = {task for node in goals for task in node.tasks}
-    keys = _beneath(goals) | {n.key for n, _ in stages if n.kind in _EARLY and n.task in tasks}
+    keys = beneath(goals).keys() | {
+        n.key for n, _ in stages if n.kind in _EARLY and n.task in tasks
+    }
     return [(node, label) for node, label in stages if node.key in keys]
 
 
@@ -66,12 +68,3 @@ def missing(store: Store, stages: Iterable[tuple[Node, str]], seeds: Sequence[in
                 rest = [seed for seed in rest if seed not in saved.seeds]
         work += [Batch(node, label, rest)] if rest else []
     return work
-
-
-def _beneath(nodes: Iterable[Node]) -> set[str]:
-    keys, waiting = set(), list(nodes)
-    while waiting:
-        if (node := waiting.pop()).key not in keys:
-            keys.add(node.key)
-            waiting += node.parents.values()
-    return keys

@@ -132,6 +132,7 @@ def _takes_effect(name: str, recipe: Recipe) -> bool:
         "network.spaced_biases": not elephant,
         "network.bias_spread": elephant or learner.network.spaced_biases,
         "ltm.normalisation_states": not recipe.distiller.objective.raw,
+        "ltm.temperature": config.ltm.loss == "kl",
         "generator.feature_layer generator.feature_network": bool(config.generator.beta),
         "generator.background generator.sparse": screen,
         "generator.channels generator.critic_channels": screen,

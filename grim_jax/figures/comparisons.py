@@ -69,15 +69,16 @@ def retention_matrix(run: Results, ax: Axes | None = None, *, method: str | None
     tables = tables_of(run)
     table, tasks = statistics.retention_matrix(tables), tables.tasks
     methods = _chosen(table["method"].unique(), method, ax)
-    cell, names = 0.9 + 0.42 * len(tasks), [game_title(task) for task in tasks]
+    cell, names, turns = 0.9 + 0.42 * len(tasks), [game_title(t) for t in tasks], tables.turns
+    height = cell + 0.3 + 0.42 * (len(turns) - len(tasks))
     figure, axes = panels(
-        ax, len(methods), max(1, int(8.5 / cell)), (cell + 0.5, cell + 0.3), sharey=True
+        ax, len(methods), max(1, int(8.5 / cell)), (cell + 0.5, height), sharey=True
     )
     for panel, name in zip(axes, methods, strict=True):
         mine = table[table["method"] == name].pivot(
             index="after", columns="task", values="retained"
         )
-        matrix = mine.reindex(index=tasks, columns=tasks).to_numpy(float)
+        matrix = mine.reindex(index=turns, columns=tasks).to_numpy(float)
         panel.imshow(matrix, "Blues", vmin=0, vmax=1.2)
         for i, j in np.argwhere(~np.isnan(matrix)):
             shade, text = (
@@ -87,7 +88,7 @@ def retention_matrix(run: Results, ax: Axes | None = None, *, method: str | None
             panel.text(j, i, text, ha="center", va="center", color=shade, size=9)
         panel.set_title(plain(name, int(11 * cell)), size=10)
         panel.set_xticks(range(len(tasks)), names, size=8, rotation=30, ha="right")
-        panel.set_yticks(range(len(tasks)), names, size=8)
+        panel.set_yticks(range(len(turns)), [game_title(turn) for turn in turns], size=8)
         panel.set_xlabel("retained on")
     axes[0].set_ylabel("after learning")
     return figure

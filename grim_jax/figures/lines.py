@@ -19,6 +19,7 @@ from grim_jax.figures.style import (
     plain,
 )
 from grim_jax.results.run import tables_of
+from grim_jax.results.tables import Tables
 from grim_jax.statistics import Results
 
 _STAGES = {"ltm": "LTM", "scratch": "student"}
@@ -36,12 +37,13 @@ def curves(
     tables = tables_of(run)
     table, colour = statistics.curves(tables), colours(tables.methods, palette)
     ltm = table[table["stage"] == "ltm"]
-    starts = _starts(tables.scores[tables.scores["stage"] == "ltm"], tables.tasks)
+    starts, whole = _starts(tables.scores[tables.scores["stage"] == "ltm"], tables), tables.at_once
     tasks = chosen_tasks(tables.tasks if len(ltm) else [], task, ax)
     figure, axes = panels(ax, len(tasks), 1, (7.6, 2.1 if len(tasks) < 6 else 1.4), sharex=True)
     for panel, game in zip(axes, tasks, strict=True):
         for label, trained, rows in _distinct(ltm):
-            _band(panel, rows[rows["eval_task"] == game], starts[trained], label, colour)
+            start = 0 if label in whole else starts[trained]
+            _band(panel, rows[rows["eval_task"] == game], start, label, colour)
         _levels(panel, table, game)
         _boundaries(panel, starts, titled=panel is axes[0])
         panel.set_ylabel(f"{plain(game_title(game), 15)}\nscore")
@@ -106,13 +108,14 @@ def losses(
         for name in rows["metric"].unique()
         if stage in (None, kind) and metric in (None, name)
     ]
-    few = len(tables.tasks) < 4
+    few, whole = len(tables.turns) < 4, tables.at_once
     figure, axes = panels(ax, len(wanted), 2 if few else 1, (4.2, 1.9) if few else (8.4, 1.9))
     for panel, (kind, name) in zip(axes, wanted, strict=False):
         rows = table[table["stage"] == kind]
-        starts = _starts(rows, tables.tasks)
+        starts = _starts(rows, tables)
         for label, trained, mine in _distinct(rows):
-            _band(panel, mine[mine["metric"] == name], starts[trained], label, colour)
+            start = 0 if kind == "ltm" and label in whole else starts[trained]
+            _band(panel, mine[mine["metric"] == name], start, label, colour)
         if kind == "ltm" and rows[rows["metric"] == name]["lowest"].min() > 0:
             panel.set_yscale("log")
             low, high = panel.get_ylim()
@@ -135,10 +138,16 @@ def _distinct(table: pd.DataFrame) -> Iterator[tuple[str, str, pd.DataFrame]]:
             yield SHARED if others else first["method"].iloc[0], str(task), first
 
 
-def _starts(rows: pd.DataFrame, tasks: list[str]) -> dict[str, int]:
-    """The step at which each game's stage starts, and under "", where the last one ends."""
-    lengths = rows.groupby("train_task")["step"].max().reindex(tasks).dropna()
-    return dict(zip([*lengths.index, ""], [0, *lengths.cumsum()], strict=True))
+def _starts(rows: pd.DataFrame, tables: Tables) -> dict[str, int]:
+    """The step at which each game's stage starts, and under "", where the last one ends.
+
+    A method that learns all games at once starts at 0, and runs beside them all.
+    """
+    in_turn = rows[(rows["stage"] != "ltm") | ~rows["method"].isin(tables.at_once)]
+    lengths = (in_turn if len(in_turn) else rows).groupby("train_task")["step"].max()
+    lengths = lengths.reindex(tables.turns).dropna()
+    ends = [*lengths.cumsum()[:-1], max(lengths.sum(), rows["step"].max())][: len(lengths)]
+    return dict(zip([*lengths.index, ""], [0, *ends], strict=True))
 
 
 def _band(ax: Axes, rows: pd.DataFrame, start: int, label: str, colour: Mapping[str, str]) -> None:

@@ -89,7 +89,7 @@ def chosen_tasks(tasks: Sequence[str], task: str | None, ax: Axes | None) -> lis
 
 
 def game_title(task: str) -> str:
-    name = game_of(task) or task
+    name = (game_of(task) or task).replace("#", " ")
     return name.replace("_", " ").title() if name.islower() else name
 
 

@@ -33,10 +33,14 @@ def nearest(tiles: Array, codebook: Array) -> Array:
     return closeness.argmax(axis=1).reshape(tiles.shape[:-1])
 
 
-def fit(key: Array, tiles: Array, codes: int) -> Array:
-    """k-means on (n, values) whole numbers. It is exact if they have no more kinds than `codes`."""
+def fit(key: Array, tiles: Array, codes: int, importance: Array | None = None) -> Array:
+    """k-means on (n, values) whole numbers. It is exact if they have no more kinds than `codes`.
+
+    Args:
+        importance: How many times each tile counts. By default, once.
+    """
     distinct_key, seed_key = jax.random.split(key)
-    points, counts = _distinct(distinct_key, tiles, min(len(tiles), CANDIDATES * codes))
+    points, counts = _distinct(distinct_key, tiles, min(len(tiles), CANDIDATES * codes), importance)
     # By the root of its count, a rare tile such as a ball holds its own against the walls.
     weights = jnp.sqrt(counts)
 
@@ -54,10 +58,12 @@ def fit(key: Array, tiles: Array, codes: int) -> Array:
     return jax.lax.fori_loop(0, ROUNDS, move, centres)
 
 
-def _distinct(key: Array, tiles: Array, n: int) -> tuple[Array, Array]:
+def _distinct(key: Array, tiles: Array, n: int, importance: Array | None) -> tuple[Array, Array]:
     """n distinct tiles, the common ones likelier, and their counts. Padding has a count of 0."""
     hash_key, choice_key = jax.random.split(key)
     hashes = (tiles * jax.random.bits(hash_key, tiles[:1].shape)).sum(axis=1)
-    _, rows, counts = jnp.unique(hashes, return_index=True, return_counts=True, size=len(tiles))
+    _, rows, kinds, counts = jnp.unique(hashes, True, True, True, size=len(tiles))
+    if importance is not None:
+        counts = jax.ops.segment_sum(importance, kinds, len(tiles))
     _, chosen = jax.lax.top_k(jnp.log(counts) + jax.random.gumbel(choice_key, counts.shape), n)
     return tiles[rows[chosen]].astype(jnp.float32), counts[chosen]

@@ -60,10 +60,16 @@ class TilesConfig(Traced):
 
     steps: int = setting(4000, "Updates per task.")
     batch_size: int = setting(32, "States per update.")
-    places: int = setting(24, "Tiles of each state that an update predicts.")
+    places: int = setting(
+        24, "Tiles that an update predicts in each state, or with per_game, at each place."
+    )
     learning_rate: float = setting(1e-2, "Adam's highest rate. It falls to 0.")
     size: int = setting(
         6, "A tile's side in pixels, which must divide the image's. Flags use 1.", high=84
     )
     codes: int = setting(1024, "The tiles in the codebook. Flags use 96.", high=16_384)
     width: int = setting(128, "Units in each of the network's two layers.")
+    per_game: bool = setting(
+        False, "Atari: whether each game gets a small generator of its own, which is then frozen."
+    )
+    choices: int = setting(112, "per_game: the codes that one place may have.", high=256)

@@ -70,7 +70,7 @@ class Tiles(Traced):
         c, background = self.config, params["background"]
         rows_key, places_key = jax.random.split(key)
         codes = state.codes[jax.random.randint(rows_key, (c.batch_size,), 0, len(state.codes))]
-        at, weights = _some_places(places_key, codes == background[None], c.places)
+        at, weights = some_places(places_key, codes == background[None], c.places)
 
         def loss(network: Params) -> Array:
             logits: PyTree = self._network(context.spec).apply(network, codes, background, at)
@@ -79,11 +79,7 @@ class Tiles(Traced):
             return (weights * surprise).sum(axis=1).mean()
 
         value, gradient = jax.value_and_grad(loss)(params["network"])
-        direction, optimiser = _ADAM.update(gradient, state.optimiser)
-        done = (state.updates + 0.5) / max(context.steps, 1)
-        rate = c.learning_rate * jnp.minimum(done / 0.02, 1 - done).clip(0)
-        network = jax.tree.map(lambda w, d: w - rate * d, params["network"], direction)
-        state = TilesState(state.codes, optimiser, state.updates + 1)
+        network, state = descend(_ADAM, c, params["network"], gradient, state, context.steps)
         return {**params, "network": network}, state, {"nats": value}
 
     def sample(self, params: Params, key: Array, n: int, spec: Spec) -> Array:
@@ -104,7 +100,18 @@ class Tiles(Traced):
 _ADAM = optax.scale_by_adam(b2=0.99)
 
 
-def _some_places(key: Array, is_background: Array, m: int) -> tuple[Array, Array]:
+def descend(
+    scale: optax.GradientTransformation, c: TilesConfig, network: Params, gradient: Params, state: TilesState, steps: int
+) -> tuple[Params, TilesState]:
+    """One of `steps` updates. The rate rises briefly, then falls to 0."""
+    direction, optimiser = scale.update(gradient, state.optimiser)
+    done = (state.updates + 0.5) / max(steps, 1)
+    rate = c.learning_rate * jnp.minimum(done / 0.02, 1 - done).clip(0)
+    network = jax.tree.map(lambda w, d: w - rate * d, network, direction)
+    return network, TilesState(state.codes, optimiser, state.updates + 1)
+
+
+def some_places(key: Array, is_background: Array, m: int) -> tuple[Array, Array]:
     """m places per state by systematic sampling, and the weights that make their sum unbiased."""
     shares = jnp.where(is_background, BACKGROUND_WEIGHT, 1.0)
     edges = jnp.cumsum(shares, axis=1)

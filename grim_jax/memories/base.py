@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, Self
 
@@ -10,15 +10,20 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from grim_jax.agents.learner import Penalty, Replayed
+from grim_jax.agents.packnet import Packed
 from grim_jax.config.schema import Config
-from grim_jax.consolidation.ltm import Penalty
 from grim_jax.engine.work import Work
 from grim_jax.generators.base import Context
 from grim_jax.generators.stages import Pool
 from grim_jax.networks.base import Network
 from grim_jax.policy import Policy, fresh_policy
 from grim_jax.spec import Spec
+from grim_jax.stage import Params
 from grim_jax.storage.records import Kind, Result, Role
+
+Lineage = Iterator[Params]
+"""What one seed kept after each game, newest first. Each is read only when it is asked for."""
 
 
 class Recalled(NamedTuple):
@@ -26,6 +31,8 @@ class Recalled(NamedTuple):
 
     pool: Pool | None = None
     penalty: Penalty | None = None
+    replayed: Replayed | None = None
+    packed: Packed | None = None
 
 
 @dataclass(frozen=True)
@@ -43,6 +50,8 @@ class Memory(ABC):
     source: ClassVar[str | None] = None
     """Where its pseudo-states come from, if it has any."""
     stores_states: ClassVar[bool] = False
+    needs_label: ClassVar[bool] = False
+    """Whether the LTM must be told which game it is playing."""
     section: ClassVar[str]
     revision: ClassVar[int] = 1
 
@@ -71,6 +80,18 @@ class Memory(ABC):
     def footprint(self, games: int) -> Mapping[str, int]:
         """The bytes that `run` holds for one seed, under the setting that governs them."""
 
+    @property
+    def game_steps(self) -> int:
+        return 0
+
+    def whole(self, kept: Lineage, games: int) -> Params:
+        """All that later games need of it, as one stage's arrays."""
+        return next(kept)
+
+    def fits(self, kept: Params, games: int) -> bool:
+        """Whether these settings can go on from what `whole` gave in another run."""
+        return True
+
     def recall_footprint(self) -> Mapping[str, int]:
         return {}
 
@@ -94,6 +115,11 @@ class Memory(ABC):
             tasks_seen=games,
             steps=steps,
         )
+
+
+def same_shapes(a: object, b: object) -> bool:
+    first, second = ([(x.shape, x.dtype) for x in jax.tree.leaves(tree)] for tree in (a, b))
+    return first == second
 
 
 def size_of(tree: object) -> int:

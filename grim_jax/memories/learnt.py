@@ -20,11 +20,12 @@ from grim_jax.generators.gan import GAN, REVISION
 from grim_jax.generators.own import OwnGenerator
 from grim_jax.generators.stages import Imagine, ImagineInputs
 from grim_jax.generators.tiles import Tiles
-from grim_jax.memories.base import size_of
+from grim_jax.memories.base import same_shapes, size_of
 from grim_jax.memories.format_1 import released_digest
 from grim_jax.memories.rehearsal import Rehearsal
 from grim_jax.networks.base import Network
 from grim_jax.policy import Policy, depth
+from grim_jax.spec import Spec
 from grim_jax.stage import Params, PyTree
 from grim_jax.storage.records import Result, Role
 
@@ -60,6 +61,9 @@ class Learnt(Rehearsal):
     def footprint(self, games: int) -> Mapping[str, int]:
         pool = self.earlier_states * self.spec.state_bytes * (games > 1)
         return {**super().footprint(games), "generator.pool_size": pool}
+
+    def fits(self, kept: Params, games: int) -> bool:
+        return same_shapes(kept, self.shapes[0])
 
     @cached_property
     def shapes(self) -> tuple[Params, PyTree]:
@@ -145,19 +149,12 @@ class Tiled(Learnt):
 
     def identity(self, games: int) -> Mapping[str, object]:
         sizes = {"states": self.states, "pool_size": self.config.generator.pool_size}
-        return {"source": self.source, **sizes, **frozen.changed(self.config.tiles, "tiles")}
+        tiles = frozen.changed(self.config.tiles, "tiles")
+        tiles.pop("choices", None)
+        return {"source": self.source, **sizes, **tiles}
 
     def check(self, teacher: Network) -> None:
-        shape, size = self.spec.shape, self.sampler.suited(self.spec).size
-        if len(shape) != 3 or shape[0] != shape[1] or self.spec.dtype == "float32":
-            raise InputError(
-                "grim-plus draws images of shape (side, side, channels), as bool or uint8, and "
-                f"{self.spec.family} has {self.spec.dtype} of shape {shape}. The GAN draws "
-                "anything: use grim or repr, with --ltm.targets advantage --ltm.equal-shares"
-            )
-        if shape[0] % size:
-            sizes = ", ".join(str(n) for n in range(1, shape[0] + 1) if shape[0] % n == 0)
-            raise InputError(f"tiles.size must divide {shape[0]}, and {size} does not. Use {sizes}")
+        require_tiles(self.spec, self.sampler.suited(self.spec).size)
 
     def footprint(self, games: int) -> Mapping[str, int]:
         c, parts = self.sampler.suited(self.spec), dict(super().footprint(games))
@@ -165,6 +162,19 @@ class Tiled(Learnt):
         parts["tiles.batch_size"] = 12 * c.batch_size * c.places * c.codes
         parts["tiles.width"] = 16 * c.width * (c.width + c.codes)
         return parts
+
+
+def require_tiles(spec: Spec, size: int) -> None:
+    """Refuse observations that tiles of that size cannot cover."""
+    if len(shape := spec.shape) != 3 or shape[0] != shape[1] or spec.dtype == "float32":
+        raise InputError(
+            "grim-plus draws images of shape (side, side, channels), as bool or uint8, and "
+            f"{spec.family} has {spec.dtype} of shape {shape}. The GAN draws "
+            "anything: use grim or repr, with --ltm.targets advantage --ltm.equal-shares"
+        )
+    if shape[0] % size:
+        sizes = ", ".join(str(n) for n in range(1, shape[0] + 1) if shape[0] % n == 0)
+        raise InputError(f"tiles.size must divide {shape[0]}, and {size} does not. Use {sizes}")
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from grim_jax.engine import activities
 from grim_jax.engine.training import check_finite, of_seed
 from grim_jax.engine.work import Work
 from grim_jax.generators.base import Context
-from grim_jax.memories.base import Memory, Recalled, size_of
+from grim_jax.memories.base import Memory, Recalled, same_shapes, size_of
 from grim_jax.networks.base import Network
 from grim_jax.own import Own, shapes
 from grim_jax.policy import Policy, blank_policy
@@ -35,13 +35,17 @@ class EWC(Memory):
     def identity(self, games: int) -> Mapping[str, object]:
         return {"states": self.config.ewc.states, **({"decay": self.decay} if games > 1 else {})}
 
+    @property
+    def game_steps(self) -> int:
+        """Consecutive states are alike, so the Fisher's are drawn from more."""
+        return 5 * self.config.ewc.states
+
     def recall_identity(self) -> Mapping[str, object]:
         return {"ewc": self.strength}
 
     def run(self, work: Work) -> list[Result]:
         ltm, count = work.policy(Role.LTM), self.config.ewc.states
-        # Consecutive states are alike, so they are drawn from more.
-        inputs = FisherInputs(ltm, work.collect(activities.STATES, ltm, 5 * count))
+        inputs = FisherInputs(ltm, work.collect(activities.STATES, ltm, self.game_steps))
         fisher = work.drive(activities.FISHER, Fisher(count), inputs).finish()
         kept = {"fisher": work.layout.gather(fisher)}
         if self.role in work.parents:
@@ -53,7 +57,7 @@ class EWC(Memory):
         return Recalled(penalty=self._anchor(work, self.strength))
 
     def footprint(self, games: int) -> Mapping[str, int]:
-        return {"ewc.states": 5 * self.config.ewc.states * self.spec.step_bytes}
+        return {"ewc.states": self.game_steps * self.spec.step_bytes}
 
     def _anchor(self, work: Work, scale: float) -> Anchor:
         kept = work.kept(self.role)
@@ -95,18 +99,24 @@ class Regularised(Memory):
     def identity(self, games: int) -> Mapping[str, object]:
         return {"code": self.regulariser.digest, "states": self.config.regulariser.states}
 
+    @property
+    def game_steps(self) -> int:
+        return self.config.regulariser.states
+
+    def fits(self, kept: Params, games: int) -> bool:
+        return same_shapes(kept, _by_position(self._shapes(games)))
+
     def run(self, work: Work) -> list[Result]:
         ltm, games = work.policy(Role.LTM), len(work.tasks)
         states = work.collect(activities.STATES, ltm, self.config.regulariser.states)
-        earlier = self._load(work, games - 1) if games > 1 else None
+        earlier = self._load(work) if games > 1 else None
         update, keys = _Update(self.regulariser, games), work.keys(activities.REGULARISER)
         kept = work.layout.gather(work.layout.each_seed(update, earlier, keys, ltm, states))
-        check_finite(leaves := jax.tree.leaves(kept), step=0)
-        arrays = {str(i): leaf for i, leaf in enumerate(leaves) if leaf.size}
-        return [Result(Record(), of_seed(arrays, i)) for i in range(len(work.seeds))]
+        check_finite(jax.tree.leaves(kept), step=0)
+        return [Result(Record(), of_seed(_by_position(kept), i)) for i in range(len(work.seeds))]
 
     def recall(self, work: Work, ltm: Policy) -> Recalled:
-        return Recalled(penalty=OwnPenalty(self._load(work, len(work.tasks) - 1), self.regulariser))
+        return Recalled(penalty=OwnPenalty(self._load(work), self.regulariser))
 
     def check(self, teacher: Network) -> None:
         params = blank_policy(self.network, self.spec).params
@@ -119,17 +129,19 @@ class Regularised(Memory):
             "what your regulariser keeps": 2 * size_of(self._shapes(games)),
         }
 
-    def _shapes(self, games: int) -> PyTree:
+    def _shapes(self, turns: int) -> PyTree:
         def after(key: Array) -> PyTree:
             kept = None
-            for seen in range(1, games + 1):
+            for turn in range(1, turns + 1):
+                seen = min(turn, len(self.config.tasks))
                 kept = self.regulariser.update(kept, key, self._blank_context(key, seen))
             return kept
 
         return jax.eval_shape(after, jax.random.key(0))
 
-    def _load(self, work: Work, games: int) -> PyTree:
-        (leaves, structure), arrays = jax.tree.flatten(self._shapes(games)), work.kept(self.role)
+    def _load(self, work: Work) -> PyTree:
+        leaves, structure = jax.tree.flatten(self._shapes(work.turn - 1))
+        arrays = work.kept(self.role)
         return jax.tree.unflatten(
             structure,
             [
@@ -137,6 +149,10 @@ class Regularised(Memory):
                 for i, x in enumerate(leaves)
             ],
         )
+
+
+def _by_position(kept: PyTree) -> dict[str, PyTree]:
+    return {str(i): leaf for i, leaf in enumerate(jax.tree.leaves(kept)) if leaf.size}
 
 
 @dataclass(frozen=True)

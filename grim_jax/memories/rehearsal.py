@@ -1,7 +1,7 @@
 """Memories that give the LTM states to rehearse, and the simplest of them, which is noise."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import chain
 
 from jax import Array
@@ -14,16 +14,13 @@ from grim_jax.engine.work import Work
 from grim_jax.generators.base import Sampler
 from grim_jax.generators.noise import Noise
 from grim_jax.generators.stages import Draw, DrawInputs, Pool
-from grim_jax.memories.base import Memory, Recalled
+from grim_jax.memories.base import Lineage, Memory, Recalled
 from grim_jax.policy import Policy
 from grim_jax.stage import Params
 from grim_jax.storage.records import Kind, Record, Result, Role
 
 SAMPLES = 16
 """Real and generated states saved with each stage, for figures."""
-
-Lineage = Iterator[Params]
-"""What one seed kept after each game, newest first. Each is read only when it is asked for."""
 
 
 class Rehearsal(Memory):
@@ -39,6 +36,10 @@ class Rehearsal(Memory):
     def states(self) -> int:
         """The paper's generator trains on the teacher's replay, which its steps limit."""
         return min(self.config.generator.states, self.config.teacher.steps)
+
+    @property
+    def game_steps(self) -> int:
+        return self.states
 
     @property
     @abstractmethod
@@ -91,7 +92,7 @@ class Rehearsal(Memory):
 class RandomInputs(Rehearsal):
     """It keeps nothing."""
 
-    source, sampler = "noise", Noise()
+    source, sampler, game_steps = "noise", Noise(), 0
 
     @property
     def states(self) -> int:

@@ -17,9 +17,9 @@ from grim_jax.engine.work import Work
 from grim_jax.errors import InputError
 from grim_jax.generators.stages import Draw, DrawInputs, Label, Pool
 from grim_jax.memories import streams
-from grim_jax.memories.base import size_of
+from grim_jax.memories.base import Lineage, size_of
 from grim_jax.memories.learnt import Adversarial
-from grim_jax.memories.rehearsal import Lineage, Rehearsal
+from grim_jax.memories.rehearsal import Rehearsal
 from grim_jax.policy import Policy
 from grim_jax.spec import Spec
 from grim_jax.stage import Params
@@ -124,6 +124,12 @@ class RealStates(Stored):
         by_game = dict(self.contents(kept, games)[1])
         return {"states": np.concatenate([x for game in range(games) for x in by_game[game]])}
 
+    def whole(self, kept: Lineage, games: int) -> Params:
+        return self.opened(kept, games)
+
+    def fits(self, kept: Params, games: int) -> bool:
+        return len(kept["states"]) == games * self.states
+
 
 class LimitedStates(Stored):
     """As many bytes of compressed states as the GAN of the same settings has weights."""
@@ -140,10 +146,13 @@ class LimitedStates(Stored):
         return {"source": self.source, "states": self.states, "bytes": self.budget}
 
     def learn(self, work: Work, current: Collected) -> list[Result]:
-        pairs = zip(work.lineages(self.role), self._shuffled(work, current), strict=True)
-        return [
-            Result(Record(), streams.pack(next(old, {}), new, self.budget)) for old, new in pairs
-        ]
+        results = []
+        for kept, new in zip(work.lineages(self.role), self._shuffled(work, current), strict=True):
+            old = next(kept, {})
+            if work.cycle > 1:  # The oldest stream is this game's own.
+                old = {f"game_{i}": old[f"game_{i + 1}"] for i in range(len(old) - 1)}
+            results.append(Result(Record(), streams.pack(old, new, self.budget)))
+        return results
 
     def contents(self, kept: Lineage, games: int) -> tuple[list[int], Games]:
         packed = [stream for _, stream in sorted(next(kept).items())]

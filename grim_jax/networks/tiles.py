@@ -48,7 +48,7 @@ class TileNetwork(nn.Module):
         def place(at: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
             codes, earlier = carry
             logits = self._logits(tables, earlier, codes[self._neighbours[at]].T, at[None])
-            code = _quantile(jnp.exp(logits - logits.max(axis=1, keepdims=True)), chances[at])
+            code = quantile(jnp.exp(logits - logits.max(axis=1, keepdims=True)), chances[at])
             mark = self._mark(tables, code, background, at[None])
             return codes.at[at].set(code), earlier + mark
 
@@ -72,7 +72,7 @@ class TileNetwork(nn.Module):
         return jnp.asarray(np.stack(shifted, axis=1))
 
 
-def _quantile(masses: Array, u: Array) -> Array:
+def quantile(masses: Array, u: Array) -> Array:
     """A draw per row from one uniform number: a block of codes, then a code within it.
 
     Gumbel noise, or a running sum over every code, would take longer than the network.

@@ -1,4 +1,4 @@
-"""The stages that distil: the LTM learning a game, and the student of the from-scratch test."""
+"""The stages that distil: the LTM learning one game or all, and the from-scratch test's student."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,22 +12,25 @@ from grim_jax import frozen
 from grim_jax.agents.collection import Collected
 from grim_jax.config.schema import Config
 from grim_jax.consolidation.config import LTMConfig
+from grim_jax.consolidation.joint import AllGames, AllTeachers, ForEachGame
 from grim_jax.consolidation.ltm import Consolidate, ConsolidateInputs
-from grim_jax.consolidation.objectives import Objective, OwnObjective, SquaredError
+from grim_jax.consolidation.objectives import Divergence, Objective, OwnObjective, SquaredError
 from grim_jax.consolidation.student import Student
 from grim_jax.engine import activities
 from grim_jax.engine.scoring import Scores
 from grim_jax.engine.training import Monitoring, lowest_loss
 from grim_jax.engine.work import Work
+from grim_jax.envs.base import Family
 from grim_jax.errors import InputError
 from grim_jax.memories.base import Memory
 from grim_jax.networks.base import Network
 from grim_jax.networks.own import OwnNetwork
+from grim_jax.pipeline import boundaries
 from grim_jax.pipeline.part import learner_footprint, with_network, without
 from grim_jax.policy import Policy, depth
 from grim_jax.spec import Spec
-from grim_jax.stage import Params, PyTree
-from grim_jax.storage.records import Result, Role
+from grim_jax.stage import PyTree
+from grim_jax.storage.records import Result, Role, Turn
 
 
 @dataclass(frozen=True)
@@ -45,12 +48,26 @@ class Distiller:
 
     @property
     def objective(self) -> Objective:
-        return self.own_objective or SquaredError(self.config.ltm.targets)
+        c = self.config.ltm
+        ours = Divergence(c.targets, c.temperature) if c.loss == "kl" else SquaredError(c.targets)
+        return self.own_objective or ours
+
+    @property
+    def reference_states(self) -> int:
+        """How many of a teacher's states give the objective's statistics."""
+        count = min(self.config.ltm.normalisation_states, self.config.teacher.steps)
+        return 0 if self.objective.raw else count
+
+    def statistics(self, work: Work, teacher: Policy) -> PyTree:
+        if not (count := self.reference_states):
+            return None
+        return _statistics(self.objective, work.collect(activities.NORMALISATION, teacher, count))
 
     def identity(self, settings: LTMConfig) -> dict[str, object]:
         facts = with_network(frozen.changed(settings, "ltm"), self.own_network)
         own = self.own_objective
-        return without(facts, "targets") | {"objective": own.digest} if own else facts
+        ours = "targets", "loss", "temperature"
+        return without(facts, *ours) | {"objective": own.digest} if own else facts
 
     def check(self) -> None:
         c, games = self.config.ltm, len(self.config.tasks)
@@ -74,30 +91,51 @@ class Distiller:
 
         jax.eval_shape(jax.grad(loss), jax.ShapeDtypeStruct((7, self.spec.actions), jnp.float32))
 
-    def monitoring(self, work: Work) -> Monitoring[PyTree]:
+    def monitoring(self, work: Work, c: LTMConfig) -> Monitoring[PyTree]:
+        def score(params: PyTree, step: int) -> Scores:
+            policy = Policy(params, self.network, self.spec)
+            return boundaries.scores(work, lambda task: policy, step, ended=step >= c.steps)
+
         return Monitoring(
             weights=lambda state: state.learner.policy.params,
             merit=lowest_loss,
-            window=self.config.ltm.window,
-            score=lambda params, step: work.score(Policy(params, self.network, self.spec), step),
-            period=self.config.ltm.eval_period,
+            window=c.window,
+            score=score,
+            period=c.eval_period,
+            score_at_start=True,
         )
+
+    def footprint(self, c: LTMConfig) -> dict[str, int]:
+        parts = learner_footprint(c, "ltm", self.network, self.spec)
+        return parts | {"ltm.replay_size": min(c.replay_size, c.steps) * self.spec.step_bytes}
 
 
 @dataclass(frozen=True)
 class Consolidation:
-    """A `Part`: the LTM copies the teacher of game number `games`, and recalls its memories."""
+    """A `Learning`: the LTM copies the turn's teacher, and recalls its memories."""
 
     distiller: Distiller
-    games: int
+    turn: Turn
     memories: Sequence[Memory]
     """None at the first game."""
+    teacher = Role.TEACHER
     revision, section = 1, "ltm"
 
     @property
     def settings(self) -> LTMConfig:
-        c = self.distiller.config.ltm
-        return replace(c, alpha=c.alpha[self.games - 1]) if isinstance(c.alpha, tuple) else c
+        c, game = self.distiller.config.ltm, self.distiller.config.tasks.index(self.turn.task)
+        return replace(c, alpha=c.alpha[game]) if isinstance(c.alpha, tuple) else c
+
+    @property
+    def reads(self) -> tuple[Role, ...]:
+        return (self.teacher,)
+
+    @property
+    def game_steps(self) -> int:
+        return self.settings.steps + self.distiller.reference_states
+
+    def check(self, family: Family) -> None:
+        """The distiller has its own."""
 
     def identity(self) -> Mapping[str, object]:
         facts = self.distiller.identity(self.settings)
@@ -111,47 +149,70 @@ class Consolidation:
 
     def run(self, work: Work) -> list[Result]:
         c, network, objective = self.settings, self.distiller.network, self.distiller.objective
-        teacher, statistics = work.policy(Role.TEACHER), None
-        if self.games > 1:
+        teacher, games = work.policy(self.teacher), len(work.tasks)
+        if games > 1:
             ltm = work.policy(Role.PREVIOUS_LTM)
         elif objective.raw and network == teacher.network:
             # Without normalisation, the paper's first LTM is a copy of its teacher.
             return work.adopt(teacher)
         else:
             ltm = work.fresh_policy(network, activities.LTM_WEIGHTS)
-        if not objective.raw:
-            count = min(c.normalisation_states, work.config.teacher.steps)
-            statistics = _statistics(
-                objective, work.collect(activities.NORMALISATION, teacher, count)
-            )
+        statistics = self.distiller.statistics(work, teacher)
         recalled = [memory.recall(work, ltm) for memory in self.memories]
         pool = next((each.pool for each in recalled if each.pool is not None), None)
         penalties = tuple(each.penalty for each in recalled if each.penalty is not None)
         stage = Consolidate(c, work.env, objective)
         if pool is not None and c.equal_shares:
-            stage = replace(stage, config=replace(c, alpha=1 / self.games), shares=self.games)
-        monitoring = self.distiller.monitoring(work)._replace(
-            score=partial(self._score, work), score_at_start=True
-        )
+            stage = replace(stage, config=replace(c, alpha=1 / games), shares=games)
         inputs = ConsolidateInputs(ltm, teacher, statistics, pool, penalties)
-        return work.train(activities.LTM, stage, inputs, monitoring)
+        return work.train(activities.LTM, stage, inputs, self.distiller.monitoring(work, c))
 
     def footprint(self, games: int) -> Mapping[str, int]:
-        c, spec = self.settings, self.distiller.spec
-        parts = learner_footprint(c, "ltm", self.distiller.network, spec)
-        parts["ltm.replay_size"] = min(c.replay_size, c.steps) * spec.step_bytes
+        parts = self.distiller.footprint(self.settings)
         for memory in self.memories:
             parts |= memory.recall_footprint()
         return parts
 
-    def _score(self, work: Work, params: Params, step: int) -> Scores:
-        policy = Policy(params, self.distiller.network, self.distiller.spec)
-        if step or self.games == 1:
-            return work.score(policy, step)
-        # The previous stage ended by playing these weights in the earlier games' same episodes.
-        ends = [record.scores[1 - self.games :] for record in work.records(Role.PREVIOUS_LTM)]
-        new = work.score(policy, 0, work.tasks[-1:])
-        return [[s._replace(step=0) for s in a] + b for a, b in zip(ends, new, strict=True)]
+
+@dataclass(frozen=True)
+class Joint:
+    """A `Part`: the LTM copies every teacher at once, with all the turns' steps and updates."""
+
+    distiller: Distiller
+    revision, section = 1, "ltm"
+
+    @property
+    def settings(self) -> LTMConfig:
+        config, c = self.distiller.config, self.distiller.config.ltm
+        games, turns = len(config.tasks), len(config.tasks) * config.cycles
+        lengths = {name: turns * getattr(c, name) for name in ("steps", "window", "eval_period")}
+        return replace(c, **lengths, envs=games * c.envs, replay_size=games * c.replay_size)
+
+    @property
+    def game_steps(self) -> int:
+        d = self.distiller
+        return self.settings.steps + len(d.config.tasks) * d.reference_states
+
+    def identity(self) -> Mapping[str, object]:
+        facts = self.distiller.identity(self.settings)
+        return without(facts, "alpha", "equal_shares", "pool_size")
+
+    def run(self, work: Work) -> list[Result]:
+        """Each teacher is the parent under its game's name."""
+        c, d = self.settings, self.distiller
+        alone = [replace(work, tasks=(task,), cycle=1) for task in work.tasks]
+        teachers = tuple(map(work.policy, work.tasks))
+        statistics = tuple(map(d.statistics, alone, teachers))
+        # With one share, an update has as many states as one that rehearses.
+        games = AllGames(tuple(each.env for each in alone))
+        stage = Consolidate(c, games, ForEachGame(d.objective), shares=1)
+        ltm = work.fresh_policy(d.network, activities.LTM_WEIGHTS)
+        inputs = ConsolidateInputs(ltm, AllTeachers(teachers), statistics, None)
+        monitoring = d.monitoring(work, c)._replace(score_at_start=False)
+        return work.train(activities.LTM, stage, inputs, monitoring)
+
+    def footprint(self, games: int) -> Mapping[str, int]:
+        return self.distiller.footprint(self.settings)
 
 
 @dataclass(frozen=True)
@@ -161,7 +222,7 @@ class ScratchTest:
     distiller: Distiller
     memory: Memory
     labeller: Role
-    revision, section = 1, "ltm"
+    revision, section, game_steps = 1, "ltm", 0
 
     def identity(self) -> Mapping[str, object]:
         return without(self.distiller.identity(self.distiller.config.ltm), "alpha", "equal_shares")
@@ -172,7 +233,11 @@ class ScratchTest:
         pool = self.memory.recall(work, work.policy(self.labeller)).pool
         assert pool is not None
         stage = Student(d.config.ltm, d.spec, d.network, objective)
-        return work.train(activities.STUDENT, stage, pool, d.monitoring(work))
+        monitoring = d.monitoring(work, d.config.ltm)._replace(
+            score=lambda params, step: work.score(Policy(params, d.network, d.spec), step),
+            score_at_start=False,
+        )
+        return work.train(activities.STUDENT, stage, pool, monitoring)
 
     def footprint(self, games: int) -> Mapping[str, int]:
         d = self.distiller

@@ -13,16 +13,20 @@ from grim_jax.envs.families import family_of
 from grim_jax.errors import InputError, unknown
 from grim_jax.generators.own import OwnGenerator
 from grim_jax.memories.base import Memory
+from grim_jax.memories.baselines import Masks, StoredTransitions
 from grim_jax.memories.learnt import Adversarial, OwnRehearsal, Tiled
 from grim_jax.memories.regularisers import EWC, OwnRegulariser, Regularised
 from grim_jax.memories.rehearsal import RandomInputs, Rehearsal
+from grim_jax.memories.shelved import Shelved
 from grim_jax.memories.stored import LimitedStates, RealStates
 from grim_jax.networks.base import Network
 from grim_jax.networks.own import OwnNetwork
-from grim_jax.pipeline.consolidate import Distiller
-from grim_jax.pipeline.recipe import Recipe
+from grim_jax.pipeline.consolidate import Consolidation, Distiller
+from grim_jax.pipeline.recipe import MakeLearning, Recipe
+from grim_jax.pipeline.reinforce import Compression, Finetuning, Packing
 from grim_jax.pipeline.teach import Pretrained, Trained
 from grim_jax.spec import Spec
+from grim_jax.storage.agents import AgentFile
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +48,7 @@ class Method:
     """A network for our teachers, or an object with `init` and `step` that replaces them."""
 
 
+_PARTS = "generator", "regulariser", "objective", "network", "teacher"
 MakeMemory = Callable[[Config, Spec, Network], Memory]
 
 
@@ -60,10 +65,17 @@ class Choices(NamedTuple):
     network: OwnNetwork | None = None
     teacher_network: OwnNetwork | None = None
     algorithm: OwnAlgorithm | None = None
+    learning: MakeLearning | None = Consolidation
+    other_memory: MakeMemory | None = None
+    refuses: tuple[str, ...] = ()
+    """The fields of `Method` that it has no use for."""
+    root: str = ""
+    """The built-in method that it is built on. Empty if it has any of a user's code."""
 
 
 def _learnt(config: Config, spec: Spec, network: Network) -> Rehearsal:
-    return (Adversarial if config.generator.kind == "gan" else Tiled)(config, spec, network)
+    tiled = Shelved if config.tiles.per_game else Tiled
+    return (Adversarial if config.generator.kind == "gan" else tiled)(config, spec, network)
 
 
 def _ewc(config: Config, spec: Spec, network: Network) -> EWC:
@@ -76,8 +88,9 @@ def _online_ewc(config: Config, spec: Spec, network: Network) -> EWC:
 
 SOURCES: dict[str | None, Callable[[Config, Spec, Network], Rehearsal]] = {
     memory.source: memory
-    for memory in (RandomInputs, RealStates, LimitedStates, Adversarial, Tiled)
+    for memory in (RandomInputs, RealStates, LimitedStates, Adversarial, Tiled, Shelved)
 }
+_DISTILLING = "generator", "objective"
 _BUILT_IN = {
     "none": Choices(),
     "noise": Choices(RandomInputs),
@@ -90,6 +103,16 @@ _BUILT_IN = {
     "grim-plus": Choices(
         _learnt,
         defining={"generator.kind": "tiles", "ltm.targets": "advantage", "ltm.equal_shares": True},
+    ),
+    "joint": Choices(learning=None, refuses=("generator", "regulariser")),
+    "finetune": Choices(learning=Finetuning, refuses=_DISTILLING),
+    "clear": Choices(learning=Finetuning, other_memory=StoredTransitions, refuses=_DISTILLING),
+    "packnet": Choices(learning=Packing, other_memory=Masks, refuses=_DISTILLING),
+    "progress-compress": Choices(
+        regulariser=_online_ewc,
+        defining={"ltm.loss": "kl", "ltm.targets": "advantage"},
+        learning=Compression,
+        refuses=("network",),
     ),
 }
 _RESERVED = {"none", "noise", "real", "repr", "grim"}
@@ -105,8 +128,9 @@ class MethodTable:
         own: Mapping[str, Method],
         families: Sequence[Family] = (),
         pretrained: Mapping[str, Pretrained] | None = None,
+        start: AgentFile | None = None,
     ) -> None:
-        self._config, self._pretrained = config, pretrained or {}
+        self._config, self._pretrained, self._start = config, pretrained or {}, start
         self._family = family_of(config.tasks[0], families)
         self._defined = {
             v.name: Method(base=v.base, settings=dict(v.changes)) for v in config.variants
@@ -135,9 +159,18 @@ class MethodTable:
         if self._pretrained and trained != Trained(self._config.teacher, spec):
             raise InputError(f"{name} changes teacher settings, but this run's teachers are given")
         distiller = Distiller(config, spec, chosen.network, chosen.objective)
-        makers = filter(None, [chosen.regulariser, chosen.rehearsal])
+        makers = filter(None, [chosen.regulariser, chosen.rehearsal, chosen.other_memory])
         memories = tuple(make(config, spec, distiller.network) for make in makers)
-        recipe = Recipe(config, self._family, trained, self._pretrained, distiller, memories)
+        recipe = Recipe(
+            config,
+            self._family,
+            trained,
+            self._pretrained,
+            distiller,
+            memories,
+            chosen.learning,
+            self._start,
+        )
         try:
             if checked:
                 recipe.check()
@@ -150,7 +183,7 @@ class MethodTable:
     def choices(self, name: str, seen: tuple[str, ...] = ()) -> Choices:
         name = method_key(name)
         if name in _BUILT_IN and (name not in self._defined or name in seen):
-            return _BUILT_IN[name]
+            return _BUILT_IN[name]._replace(root=name)
         if name in seen:
             raise InputError(f"method {name} is its own base")
         if name not in self._defined:
@@ -179,6 +212,10 @@ def own_networks(methods: Mapping[str, Method]) -> list[OwnNetwork]:
 
 def _with_parts(chosen: Choices, method: Method, name: str) -> Choices:
     """Lift each of a user's objects into the part that it replaces."""
+    own = [name for name in _PARTS if getattr(method, name) is not None]
+    if useless := [part for part in own if part in chosen.refuses]:
+        raise InputError(f"{name} is built on {method.base}, which takes no {useless[0]} of yours")
+    chosen = chosen._replace(root="") if own else chosen
     if method.generator is not None:
         generator = OwnGenerator(method.generator, name)
         chosen = chosen._replace(rehearsal=partial(OwnRehearsal, generator=generator))

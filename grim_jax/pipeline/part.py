@@ -5,12 +5,13 @@ from typing import Protocol
 
 from grim_jax.agents.config import LearnerConfig
 from grim_jax.engine.work import Work
+from grim_jax.envs.base import Family
 from grim_jax.memories.base import size_of
 from grim_jax.networks.base import Network
 from grim_jax.networks.own import OwnNetwork
 from grim_jax.policy import blank_policy
 from grim_jax.spec import Spec
-from grim_jax.storage.records import Result
+from grim_jax.storage.records import Result, Role
 
 
 class Part(Protocol):
@@ -22,10 +23,27 @@ class Part(Protocol):
     def section(self) -> str:
         """Where its learning rate is set."""
 
+    @property
+    def game_steps(self) -> int | None:
+        """The steps that it plays to learn, for one seed. None if that was done elsewhere."""
+
     def run(self, work: Work) -> list[Result]: ...
 
     def footprint(self, games: int) -> Mapping[str, int]:
         """The bytes that one seed holds at once, under the setting that governs them."""
+
+
+class Learning(Part, Protocol):
+    """The part that gives the LTM after a turn."""
+
+    @property
+    def reads(self) -> tuple[Role, ...]:
+        """The stages that it learns from, beside what the previous turn left."""
+
+    def identity(self) -> Mapping[str, object]: ...
+
+    def check(self, family: Family) -> None:
+        """Refuse, before any work, what cannot work."""
 
 
 def learner_footprint(

@@ -51,6 +51,10 @@ class Trained:
     def network(self) -> Network:
         return self.own_network or self.config.network
 
+    @property
+    def game_steps(self) -> int:
+        return self.config.steps
+
     def as_twin(self) -> "Trained":
         """The same, from other random numbers."""
         return replace(self, activity=activities.TWIN)
@@ -121,7 +125,7 @@ class Pretrained:
     digest: str
     weights: Callable[[int], Params]
     """By seed."""
-    revision, section = 1, "teacher"
+    revision, section, game_steps = 1, "teacher", None
 
     def identity(self) -> Mapping[str, object]:
         settings = frozen.changed(replace(self.config, network=self.network), "teacher")
@@ -138,7 +142,7 @@ class Pretrained:
 class RandomPlay:
     """A `Part` that only scores."""
 
-    revision, section = 1, "eval"
+    revision, section, game_steps = 1, "eval", 0
 
     def run(self, work: Work) -> list[Result]:
         return [Result(Record(scores=scores)) for scores in work.score(None, 0)]

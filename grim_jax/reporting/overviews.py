@@ -64,7 +64,7 @@ def students(results: Tables) -> pd.DataFrame:
     names = ["after", "task", "method"]
     groups = tables.retention(results, Kind.SCRATCH).groupby(names, sort=False)
     rows = [[*keys, _cell(g["score"], 1), _cell(g["retained"], 2)] for keys, g in groups]
-    rows.sort(key=lambda row: [results.tasks.index(task) for task in row[:2]])
+    rows.sort(key=lambda row: [results.turns.index(task) for task in row[:2]])
     return pd.DataFrame(rows, columns=[*names, "score", "retained"])
 
 
@@ -130,7 +130,7 @@ def kernel_overview(table: pd.DataFrame) -> pd.DataFrame:
 
 def notes(study: Study) -> list[str]:
     """What a reader of the overview must know: seeds left out, capped episodes, stored data."""
-    table = tables.summary(study.finished, study.tasks).dropna(subset="final")
+    table = tables.summary(study.finished, study.turns).dropna(subset="final")
     alike: dict[str, list[str]] = {}
     for (task, method), group in table.groupby(["task", "method"], sort=False):
         if left_out := group["retained"].isna().sum():

@@ -128,7 +128,7 @@ def _games(tables: Tables) -> Iterator[Part]:
 
 
 def _states(study: Study) -> Iterator[Part]:
-    for i, task in enumerate(study.tasks):
+    for i, task in enumerate(study.turns):
         try:
             rows = samples(study, task)
         except InputError as error:

@@ -1,6 +1,7 @@
 """GIFs of the LTM playing each game, before and after it learns the next."""
 
 import io
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -16,7 +17,7 @@ from grim_jax.envs.base import Family
 from grim_jax.envs.host import closing_pools
 from grim_jax.envs.tasks import game_of
 from grim_jax.errors import InputError
-from grim_jax.execution.rescoring import family_for, rules_of
+from grim_jax.execution.rescoring import family_for, policy_on, rules_of
 from grim_jax.figures.pictures import picture
 from grim_jax.figures.style import game_title
 from grim_jax.files import replace_file
@@ -26,7 +27,7 @@ from grim_jax.policy import Policy
 from grim_jax.storage.folder import Folder
 
 MAX_STEPS = 2000
-SIDE, CAPTION, GAP, MILLISECONDS = 252, 44, 8, 80
+SIDE, CAPTION, GAP, COLUMNS, MILLISECONDS = 252, 44, 8, 5, 80
 
 
 Film = list[tuple[np.ndarray, float]]
@@ -41,14 +42,17 @@ def write_videos(folder: Folder, method: str, code: Code, seed: int, steps: int)
     ltms = [s for s in folder.finished() if (s.method, s.seed, s.kind) == (method, seed, "ltm")]
     if not ltms:
         raise InputError(f"{method} has no finished LTM for seed {seed}")
-    for i, learnt in enumerate(ltms):
+    ltms = [ltm for ltm in ltms if ltm.record.bytes]
+    for task in folder.tasks:
         films = {
             f"after learning {game_title(ltm.task)}": episode(
-                config, family, learnt.task, folder.policy(ltm, own), seed, steps
+                config, family, task, policy_on(folder, ltm, task, own), seed, steps
             )
-            for ltm in ltms[i : i + 2]
+            for ltm in [ltm for ltm in ltms if task in folder.turns[ltm.task].seen][:2]
         }
-        name = f"play/{method}-seed-{seed}-{game_of(learnt.task)}.gif"
+        if not films:
+            return
+        name = f"play/{method}-seed-{seed}-{game_of(task)}.gif"
         folder.write(name, _gif(films))
         yield folder.path / name
 
@@ -98,11 +102,14 @@ def _gif(films: Mapping[str, Film]) -> bytes:
 
 
 def _frame(films: Mapping[str, Film], t: int) -> Image.Image:
-    frame = Image.new("RGB", (len(films) * (SIDE + GAP) - GAP, CAPTION + SIDE), "white")
+    columns, height = min(len(films), COLUMNS), CAPTION + SIDE
+    size = columns * (SIDE + GAP) - GAP, math.ceil(len(films) / columns) * height
+    frame = Image.new("RGB", size, "white")
     for i, (title, film) in enumerate(films.items()):
-        (image, score), left = film[min(t, len(film) - 1)], i * (SIDE + GAP)
+        image, score = film[min(t, len(film) - 1)]
+        left, top = i % columns * (SIDE + GAP), i // columns * height
         panel = Image.fromarray(image).resize((SIDE, SIDE), Image.Resampling.NEAREST)
-        frame.paste(panel, (left, CAPTION))
+        frame.paste(panel, (left, top + CAPTION))
         caption = f"{title}\nscore {score:g}"
-        ImageDraw.Draw(frame).text((left + 2, 2), caption, fill="black", font_size=15)
+        ImageDraw.Draw(frame).text((left + 2, top + 2), caption, fill="black", font_size=15)
     return frame

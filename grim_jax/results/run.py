@@ -12,6 +12,7 @@ from grim_jax.config.files import preset
 from grim_jax.config.schema import Config
 from grim_jax.envs.tasks import game_of, named, task_name
 from grim_jax.errors import InputError
+from grim_jax.execution.rescoring import policy_on
 from grim_jax.generators.base import Sampler
 from grim_jax.generators.own import OwnGenerator
 from grim_jax.pipeline.methods import SOURCES, Method, own_networks
@@ -83,7 +84,7 @@ class Run:
     @property
     def summary(self) -> pd.DataFrame:
         """One row per method, seed and game, as in `summary.csv`."""
-        return tables.summary(self._folder.finished(), self.tasks)
+        return tables.summary(self._folder.finished(), list(self._folder.turns))
 
     @property
     def training(self) -> pd.DataFrame:
@@ -96,21 +97,31 @@ class Run:
         return tables.stage_facts(self._folder.finished())
 
     def policy(
-        self, method: str, seed: int, after: str | None = None, *, code: Method | None = None
+        self,
+        method: str,
+        seed: int,
+        after: str | None = None,
+        *,
+        code: Method | None = None,
+        task: str | None = None,
     ) -> Policy:
-        """The LTM after the task `after`. By default, after the last.
+        """The LTM after the task `after`, or in the second cycle `after#2`. By default, the last.
 
         Args:
             code: For a network of your own, its `Method`. A run folder holds no code.
+            task: The game to play, which only `packnet` needs to know. By default, `after`.
         """
-        task = self.tasks[-1] if after is None else after
-        return self._policy(self._stage(method, Kind.LTM, task, seed), code)
+        folder = self._folder
+        stage = self._stage(method, Kind.LTM, [*folder.turns][-1] if after is None else after, seed)
+        own = own_networks({stage.method: code} if code else {})
+        return policy_on(folder, stage, self._task(task or stage.task), own)
 
     def teacher(
         self, task: str, seed: int, *, method: str | None = None, code: Method | None = None
     ) -> Policy:
         """That game's teacher. `method` matters only where methods change the teacher."""
-        return self._policy(self._stage(method or self.methods[0], Kind.TEACHER, task, seed), code)
+        stage = self._stage(method or self.methods[0], Kind.TEACHER, task, seed)
+        return self._folder.policy(stage, own_networks({stage.method: code} if code else {}))
 
     def generator(
         self, method: str, seed: int, after: str | None = None, *, code: Method | None = None
@@ -124,11 +135,11 @@ class Run:
         method = folder.method(method)
         if (source := folder.methods[method].source) is None:
             raise InputError(f"{method} has no generator in this run")
-        task = self._task(folder.tasks[-2:][0] if after is None else after)
-        seen = folder.tasks[: folder.tasks.index(task) + 1]
+        names = list(folder.turns)
+        turn = self._task(names[-2:][0] if after is None else after)
 
         def lineage() -> Iterator[Params]:
-            for task in reversed(seen):
+            for task in names[names.index(turn) :: -1]:
                 yield folder.store.weights(
                     self._stage(method, Kind.GENERATOR, task, seed).key, seed
                 )
@@ -136,7 +147,7 @@ class Run:
         if source in SOURCES:
             config = folder.method_config(method)
             memory = SOURCES[source](config, folder.spec, config.ltm.network)
-            params = jax.device_put(memory.opened(lineage(), len(seen)))
+            params = jax.device_put(memory.opened(lineage(), len(folder.turns[turn].seen)))
             return TrainedGenerator(params, memory.sampler, folder.spec)
         params = jax.device_put(next(lineage()))
         if code is None:
@@ -147,17 +158,14 @@ class Run:
     def _folder(self) -> Folder:
         return Folder.open(self.path)
 
-    def _policy(self, stage: Finished, code: Method | None) -> Policy:
-        return self._folder.policy(stage, own_networks({stage.method: code} if code else {}))
-
     def _task(self, spelling: str) -> str:
         folder = self._folder
         if not isinstance(spelling, str):
             raise InputError(f"name a game, such as {folder.tasks[0]!r}, not {spelling!r}")
-        family = folder.spec.family
-        task = named(spelling, family, map(game_of, folder.tasks)) or task_name(spelling, family)
-        if task not in folder.tasks:
-            raise InputError(f"{task} is not in this run, which has {', '.join(folder.tasks)}")
+        family, (game, mark, cycle) = folder.spec.family, spelling.partition("#")
+        task = named(game, family, map(game_of, folder.tasks)) or task_name(game, family)
+        if (task := task + (mark + cycle) * (cycle != "1")) not in folder.turns:
+            raise InputError(f"{task} is not in this run, which has {', '.join(folder.turns)}")
         return task
 
     def _stage(self, method: str, kind: Kind, task: str, seed: int) -> Finished:

@@ -32,6 +32,11 @@ class Study:
         return self.folders[0].tasks
 
     @property
+    def turns(self) -> list[str]:
+        """Each game once for each cycle, under the name that its stages have."""
+        return list(self.folders[0].turns)
+
+    @property
     def spec(self) -> Spec:
         return self.folders[0].spec
 
@@ -56,9 +61,9 @@ def study(folders: Sequence[Folder]) -> Study:
     if not folders:
         raise InputError("a report needs a run")
     for folder in folders:
-        if folder.tasks != folders[0].tasks:
+        if folder.turns != folders[0].turns:
             raise InputError(
-                f"{folders[0].path} and {folder.path} have different games or orders: "
+                f"{folders[0].path} and {folder.path} have different games, orders or cycles: "
                 "report them one at a time"
             )
     definitions = {

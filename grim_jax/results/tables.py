@@ -12,7 +12,7 @@ from grim_jax.errors import InputError, unknown
 from grim_jax.files import replace_file
 from grim_jax.results.study import Points, Study
 from grim_jax.storage.folder import Finished
-from grim_jax.storage.records import Score
+from grim_jax.storage.records import Score, task_of
 
 SCORES = [
     "method",
@@ -55,7 +55,7 @@ _COLUMNS = {"scores": SCORES, "summary": SUMMARY, "training": TRAINING, "stages"
 
 @dataclass(frozen=True, eq=False)
 class Tables:
-    """All that statistics and most figures need of a run. object table may be left empty."""
+    """All that statistics and most figures need of a run. Any table may be left empty."""
 
     scores: pd.DataFrame = field(default_factory=lambda: scores([]))
     summary: pd.DataFrame = field(default_factory=lambda: summary([], []))
@@ -66,8 +66,22 @@ class Tables:
     @property
     def tasks(self) -> list[str]:
         """In the order learnt."""
+        return list(dict.fromkeys(map(task_of, self.turns)))
+
+    @property
+    def turns(self) -> list[str]:
+        """Each game once for each cycle, as `train_task` names it."""
         columns = self.summary["task"], self.scores["train_task"], self.training["train_task"]
-        return list(dict.fromkeys(task for column in columns for task in column.unique()))
+        names = dict.fromkeys(name for column in columns for name in column.unique())
+        games = list(dict.fromkeys(map(task_of, names)))
+        return sorted(names, key=lambda n: (int(n.partition("#")[2] or 1), games.index(task_of(n))))
+
+    @property
+    def at_once(self) -> list[str]:
+        """The methods whose one LTM stage is the last turn's, as `joint`'s is."""
+        ltms, turns = self.scores[self.scores["stage"] == "ltm"], self.turns
+        learnt = ltms.groupby("method")["train_task"].unique()
+        return [name for name, mine in learnt.items() if turns[1:] and list(mine) == turns[-1:]]
 
     @property
     def methods(self) -> list[str]:
@@ -115,7 +129,7 @@ def of_study(study: Study, in_progress: bool = False) -> Tables:
     """With `in_progress`, scores and losses also have what unfinished stages have measured."""
     done = study.finished
     begun = [*done, *study.unfinished] if in_progress else done
-    frames = scores(begun), summary(done, study.tasks), training(begun), stage_facts(done)
+    frames = scores(begun), summary(done, study.turns), training(begun), stage_facts(done)
     return Tables(*frames, study.sweeps)
 
 
@@ -140,13 +154,16 @@ def stage_facts(stages: Iterable[Finished]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=STAGES)
 
 
-def summary(stages: Iterable[Finished], tasks: Sequence[str]) -> pd.DataFrame:
+def summary(stages: Iterable[Finished], turns: Sequence[str]) -> pd.DataFrame:
     """One row per method, seed and game. What has not run yet is empty."""
+    latest = {task_of(turn): i for i, turn in enumerate(turns)}
     last = {(s.method, s.seed, s.kind, s.task): last_scores(s) for s in stages}
     rows = []
     for method, seed in dict.fromkeys(key[:2] for key in last):
-        for task in tasks:
-            places = [("random", task), ("teacher", task), ("ltm", task), ("ltm", tasks[-1])]
+        for task, i in latest.items():
+            in_turn = not i or (method, seed, "ltm", turns[i - 1]) in last  # Not so for `joint`.
+            own = turns[i] if in_turn else ""
+            places = [("random", task), ("teacher", task), ("ltm", own), ("ltm", turns[-1])]
             found = [last.get((method, seed, *place), {}).get(task) for place in places]
             random, teacher, learned, final = (s.mean_return if s else math.nan for s in found)
             gap = teacher - random if beats_random(found[1], found[0]) else math.nan

@@ -21,7 +21,7 @@ from grim_jax.policy import Origin, Policy, fitted, stored_network
 from grim_jax.spec import ATARI, Spec
 from grim_jax.storage.checkpoints import unfinished
 from grim_jax.storage.manifest import Manifest, MethodEntry, StageEntry
-from grim_jax.storage.records import MEMORIES, Kind, Reading, Record, Score
+from grim_jax.storage.records import MEMORIES, Kind, Reading, Record, Score, Turn, turns
 from grim_jax.storage.store import Store
 
 _LITTER = re.compile(
@@ -47,7 +47,7 @@ class Folder:
 
     def __init__(self, path: Path, manifest: Manifest) -> None:
         self.path, self.manifest = path, manifest
-        self.store = Store(path / "stages")
+        self.store = Store((first_order(path) or path) / "stages")
 
     @classmethod
     def open(cls, path: Path) -> "Folder":
@@ -81,6 +81,11 @@ class Folder:
         return self.manifest.tasks
 
     @property
+    def turns(self) -> dict[str, Turn]:
+        """By name, in order."""
+        return {turn.name: turn for turn in turns(self.tasks, self.manifest.cycles)}
+
+    @property
     def spec(self) -> Spec:
         assert self.manifest.spec is not None
         return self.manifest.spec
@@ -101,7 +106,8 @@ class Folder:
 
     def method_config(self, method: str) -> Config:
         stored = self.methods[method].settings
-        config = Config().override({**frozen.DEFAULTS, **stored, "tasks": self.tasks})
+        sequence = {"tasks": self.tasks, "cycles": self.manifest.cycles}
+        config = Config().override({**frozen.DEFAULTS, **stored, **sequence})
         if self.spec == ATARI and "env.fire" not in stored:
             return config.override({"env.fire": config.env.emulators_fire})
         return config
@@ -127,12 +133,18 @@ class Folder:
 
     def policy(self, stage: Finished, own: Sequence[OwnNetwork] = ()) -> Policy:
         """The Q-network that a stage kept."""
+        if not stage.record.bytes:
+            raise InputError(
+                f"{self.path} started from an agent file, which has the scores of the "
+                f"{stage.kind} of {stage.task} but not its weights"
+            )
         network, weights = (
             self.network(stage.method, stage.key, own),
             self.store.weights(stage.key, stage.seed),
         )
         policy = fitted(weights, network, self.spec, self.store.path(stage.key))
-        tasks = tuple(dict.fromkeys(score.eval_task for score in stage.record.scores))
+        alone = stage.kind in (Kind.TEACHER, Kind.TWIN)
+        tasks = (stage.task,) if alone else self.turns[stage.task].seen
         rules = settings.values(self.method_config(stage.method).env)
         return jax.device_put(policy).with_origin(Origin(tasks, rules))
 
@@ -196,6 +208,7 @@ class Folder:
         m, entries = self.manifest, {**self.methods, **entries}
         m.note_versions()
         m.tasks, m.seeds, m.spec = list(config.tasks), list(config.seeds), spec
+        m.cycles = config.cycles
         m.methods = {name: entries[name] for name in config.methods}
         self.save_manifest()
         self.write("config.toml", to_toml(config))
@@ -219,6 +232,13 @@ class Folder:
 
     def _entries(self) -> list[tuple[str, StageEntry]]:
         return [(name, stage) for name, entry in self.methods.items() for stage in entry.stages]
+
+
+def first_order(path: Path) -> Path | None:
+    """The run whose `orders` folder holds this one, and whose stages it shares."""
+    orders = path.resolve().parent
+    inside = orders.name == "orders" and (orders.parent / "manifest.json").exists()
+    return orders.parent if inside and path.resolve().name.isdecimal() else None
 
 
 def other_files(path: Path) -> list[str]:

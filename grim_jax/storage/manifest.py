@@ -35,6 +35,12 @@ class MethodEntry:
     settings: dict[str, object]
     stages: list[StageEntry]
     stored_bytes: int = 0
+    needs_label: bool = False
+    """Whether it must be told which game it is playing."""
+    game_steps: int = 0
+    """All that its training takes, for one seed. Format 1 did not count them."""
+    borrows: bool = False
+    """Whether it also builds on given teachers or an agent file, whose steps are not counted."""
 
     @property
     def teachers(self) -> list[StageEntry]:
@@ -50,6 +56,7 @@ class Manifest:
     seeds: list[int] = field(default_factory=list)
     spec: Spec | None = None
     methods: dict[str, MethodEntry] = field(default_factory=dict)
+    cycles: int = 1
     adopted: dict[str, list[str]] = field(default_factory=dict)
     """For the first stage of a user's generator, by today's key: format 1's key and code hash."""
 

@@ -18,9 +18,14 @@ class Kind(StrEnum):
     FISHER = "fisher"
     REGULARISER = "regulariser"
     SCRATCH = "scratch"
+    COLUMN = "column"
+    RESERVOIR = "reservoir"
+    MASKS = "masks"
 
 
-MEMORIES = Kind.GENERATOR, Kind.FISHER, Kind.REGULARISER
+MEMORIES = Kind.GENERATOR, Kind.FISHER, Kind.REGULARISER, Kind.RESERVOIR, Kind.MASKS
+TD_LOSS = "td_loss"
+"""The loss of a stage that learns by reinforcement and is no teacher. It marks those in tables."""
 
 
 class Role(StrEnum):
@@ -33,6 +38,39 @@ class Role(StrEnum):
     PREVIOUS_GENERATOR = "previous_generator"
     PREVIOUS_FISHER = "previous_fisher"
     PREVIOUS_REGULARISER = "previous_regulariser"
+    COLUMN = "column"
+    PREVIOUS_RESERVOIR = "previous_reservoir"
+    PREVIOUS_MASKS = "previous_masks"
+
+
+class Turn(NamedTuple):
+    """One meeting with a game."""
+
+    seen: tuple[str, ...]
+    """The games so far, by when they were last met. The last is this turn's."""
+    cycle: int = 1
+
+    @property
+    def task(self) -> str:
+        return self.seen[-1]
+
+    @property
+    def name(self) -> str:
+        """In tables, such as `atari/pong`, and in the second cycle `atari/pong#2`."""
+        return self.task + f"#{self.cycle}" * (self.cycle > 1)
+
+
+def turns(tasks: Sequence[str], cycles: int = 1) -> list[Turn]:
+    return [
+        Turn((*(tasks[i:] if cycle > 1 else ()), *tasks[:i]), cycle)
+        for cycle in range(1, cycles + 1)
+        for i in range(1, len(tasks) + 1)
+    ]
+
+
+def task_of(turn: str) -> str:
+    """The game in a turn's name."""
+    return turn.partition("#")[0]
 
 
 class Score(NamedTuple):
