@@ -1,128 +1,130 @@
-"""Inner products of per-input Jacobians, with at most two blocks of them in memory."""
+"""Inner products of per-input gradients, with at most two blocks of them in memory."""
 
-from collections.abc import Callable
+import math
 from functools import partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from grim_jax import capacity
-from grim_jax.analysis.tracing import real_weights, trace
-from grim_jax.errors import InputError
+from grim_jax.analysis.batches import Function, Problem, alone, count, one_input, pose, split, take
+from grim_jax.analysis.factors import Factors, factors
 from grim_jax.stage import Params, PyTree
 
 BLOCK_BYTES = 900_000_000
-"""The most that one block of Jacobians takes, unless the caller sets the block."""
+"""The most that one block's factors take, unless the caller sets the block."""
 
-BLOCK_ROWS = 512
-"""The most outputs in a block. It bounds the activations of a network with few weights."""
+BLOCK_ROWS = 2048
+"""The most outputs in a block. It bounds the product of two blocks."""
+
+PASS_ROWS = 64
+"""The most outputs in one pass through the network. It bounds the activations."""
 
 STRIP = 2048
 """Weights in each partial product."""
 
-Function = Callable[[Params, PyTree], Array]
+
+class Form(NamedTuple):
+    """Which sums a kernel is made of."""
+
+    trace: bool = False
+    """Pair each output only with itself, and sum over them."""
+    cosine: bool = False
+    """Divide a trace by the norms of the two Jacobians."""
+    shares: bool = False
+    """Keep each weight's term apart."""
 
 
 def gram(
-    f: Function, params: Params, x1: PyTree, x2: PyTree, block: int | None, cosine: bool = False
-) -> Array:
-    """Products of Jacobians, (n1, n2) or (n1, n2, k, k). As cosines, always (n1, n2)."""
-    x1, x2 = as_batch(x1), None if x2 is None else as_batch(x2)
-    if x2 is not None and _item_shapes(x1) != _item_shapes(x2):
-        shapes = f"{_item_shapes(x1)} and {_item_shapes(x2)}"
-        raise InputError(f"x1 and x2 must hold inputs of one shape, not {shapes}")
-    n1, n2 = count(x1), count(x1 if x2 is None else x2)
-    weights, with_weights = real_weights(params)
-    out = jax.eval_shape(lambda weights, x: f(with_weights(weights), x), weights, x1)
-    if getattr(out, "shape", ())[:1] != (n1,) or out.ndim > 2:
-        raise InputError(
-            f"for {n1} inputs, f must return shape ({n1},) or ({n1}, k), "
-            f"not {jax.tree.map(jnp.shape, out)}"
-        )
-    if not jnp.issubdtype(out.dtype, jnp.floating):
-        raise InputError(f"f must return real floating numbers, not {out.dtype}")
-    k = out.shape[1] if out.ndim == 2 else 1
-    shape = (n1, n2, k, k) if out.ndim == 2 and not cosine else (n1, n2)
-    if not n1 * n2 * k:
-        return jnp.zeros(shape, out.dtype)
-    width = max(out.dtype.itemsize, 4)
-    per_input = width * k * sum(jnp.size(leaf) for leaf in weights)
-    if block is None:
-        block = max(1, min(BLOCK_BYTES // max(per_input, 1), BLOCK_ROWS // k))
-    elif block < 1:
-        raise InputError(f"block must be at least 1, not {block}")
-    # The result exists twice while its blocks are put in order.
-    size = 2 * width * n1 * n2 * (1 if cosine else k * k)
-    size += (min(block, n1) + min(block, n2)) * per_input
-    capacity.require(
-        size, f"a kernel of shape {shape}", "Use fewer inputs, outputs or a smaller block."
-    )
-    one = jax.tree.map(lambda x: x[:1], x1)
-    traced = trace(lambda weights, x: f(with_weights(weights), x), weights, one)
-    return _gram(traced, weights, x1, x2, block, cosine).reshape(shape)
+    f: Function, params: Params, x1: PyTree, x2: PyTree, block: int | None, form: Form
+) -> list[Array]:
+    """The kernel, or each weight's share of it. Each is (n1, n2) or (n1, n2, k, k)."""
+    problem, out = pose(f, params, x1, x2, block)
+    n1, n2 = count(problem.x1), count(problem.columns)
+    shape = (n1, n2) if form.trace else (n1, n2, *out.shape, *out.shape)
+    if not n1 * n2 * out.size:
+        return [jnp.zeros(shape, out.dtype)] * (len(problem.weights) if form.shares else 1)
+    return _gram(problem, shape, block, form)
 
 
-def as_batch(x: PyTree) -> PyTree:
-    """An array, or a tuple or dict of arrays. A list is one array, as in NumPy."""
-    return jax.tree.map(jnp.asarray, x, is_leaf=lambda node: isinstance(node, list))
-
-
-def count(batch: PyTree) -> int:
-    lengths = {leaf.shape[:1] for leaf in jax.tree.leaves(batch)}
-    if len(lengths) != 1 or () in lengths:
-        shapes = jax.tree.map(jnp.shape, batch)
-        raise InputError(f"a batch needs one length along its first axis, not shapes {shapes}")
-    return lengths.pop()[0]
-
-
-@partial(jax.jit, static_argnums=(4, 5))
+@partial(jax.jit, static_argnums=(1, 2, 3))
 @jax.default_matmul_precision("highest")  # A GPU would otherwise round products to 10 bits.
-def _gram(f: Function, params: Params, x1: PyTree, x2: PyTree, block: int, cosine: bool) -> Array:
-    @jax.vmap
-    def jacobians(x: PyTree) -> list[Array]:
-        """One matrix (outputs, weights) per leaf of `params`."""
-        alone = jax.tree.map(lambda leaf: leaf[None], x)
-        leaves = jax.tree.leaves(jax.jacobian(lambda p: f(p, alone).ravel())(params))
-        leaves = [leaf.astype(jnp.promote_types(leaf.dtype, jnp.float32)) for leaf in leaves]
-        return [leaf.reshape(1 if cosine else len(leaf), -1) for leaf in leaves]
+def _gram(problem: Problem, shape: tuple[int, ...], block: int | None, form: Form) -> list[Array]:
+    f, weights, x1, x2 = problem
+    of_input = jax.jit(lambda x: factors(f, weights, x))  # Traced once for all its uses.
+    sizes = _block_sizes(jax.eval_shape(of_input, one_input(x1)), shape, block, form)
+    rows, columns = (split(n, *sizes) for n in shape[:2])
 
-    def product(left: list[Array], right: list[Array]) -> Array:
-        first, *rest = (
-            _inner(a.reshape(len(a) * a.shape[1], -1), b.reshape(len(b) * b.shape[1], -1))
-            for a, b in zip(left, right, strict=True)
-        )
-        if cosine:
-            return sum(rest, first) * _inverse_norms(left)[:, None] * _inverse_norms(right)[None]
-        return sum(rest, first)
-
-    rows, columns = _split(x1, block), _split(x1 if x2 is None else x2, block)
-    n1, n2 = count(x1), count(x1 if x2 is None else x2)
+    def of_block(x: PyTree, indices: Array) -> list[Factors]:
+        passes = jax.lax.map(lambda i: jax.vmap(lambda x: of_input(alone(x)))(take(x, i)), indices)
+        return jax.tree.map(lambda leaf: jax.lax.collapse(leaf, 0, 2), passes)
 
     def one_row(i: Array) -> tuple[Array, Array]:
-        left = jacobians(jax.tree.map(lambda x: x[i], rows))
-        own = product(left, left) if x2 is None else jnp.zeros(())
+        left = of_block(x1, rows[i])
+        own = _tile(left, left, form) if x2 is None else jnp.zeros(())
 
         def against(j: Array) -> Array:
-            return product(left, jacobians(jax.tree.map(lambda x: x[j], columns)))
+            return _tile(left, of_block(problem.columns, columns[j]), form)
 
         def above_diagonal(j: Array) -> Array:
             return jax.lax.cond(j > i, against, lambda j: jnp.zeros_like(own), j)
 
         if x2 is not None:
-            return own, jax.lax.map(against, jnp.arange(count(columns)))
-        if count(rows) == 1:
+            return own, jax.lax.map(against, jnp.arange(len(columns)))
+        if len(rows) == 1:
             return own, jnp.zeros_like(own)[None]
-        return own, jax.lax.map(above_diagonal, jnp.arange(count(rows)))
+        return own, jax.lax.map(above_diagonal, jnp.arange(len(rows)))
 
-    diagonal, tiles = jax.lax.map(one_row, jnp.arange(count(rows)))
+    diagonal, tiles = jax.lax.map(one_row, jnp.arange(len(rows)))
     if x2 is None:  # The kernel is symmetric, so half of its tiles are copies.
-        along = jnp.arange(count(rows))
-        tiles = (tiles + tiles.transpose(1, 0, 3, 2)).at[along, along].set(diagonal)
-    padded = [jax.tree.leaves(x)[0].shape[:2] for x in (rows, columns)]
-    k = tiles.shape[2] // padded[0][1]
-    kernel = tiles.swapaxes(1, 2).reshape(padded[0][0] * padded[0][1], k, -1, k)
-    return kernel[:n1, :, :n2].swapaxes(1, 2)
+        along = jnp.arange(len(rows))
+        tiles = (tiles + tiles.transpose(1, 0, 2, 5, 6, 3, 4)).at[along, along].set(diagonal)
+    k = tiles.shape[-1]
+    kernels = tiles.transpose(2, 0, 3, 1, 5, 4, 6).reshape(-1, rows.size, columns.size, k, k)
+    return [kernel[: shape[0], : shape[1]].reshape(shape) for kernel in kernels]
+
+
+def _block_sizes(
+    one: list[Factors], shape: tuple[int, ...], block: int | None, form: Form
+) -> tuple[int, int]:
+    """The most inputs in a block and in a pass. Raises InputError if the work cannot fit."""
+    k, width = len(one[0].delta), max(leaf.dtype.itemsize for leaf in jax.tree.leaves(one))
+    per_input = width * sum(leaf.size for leaf in jax.tree.leaves(one))
+    if block is None:
+        most = BLOCK_ROWS if form.trace else BLOCK_ROWS // k
+        block = max(1, min(BLOCK_BYTES // max(per_input, 1), most))
+    # The result exists twice while its blocks are put in order.
+    size = 2 * width * math.prod(shape) * (len(one) if form.shares else 1)
+    size += sum(min(block, n) for n in shape[:2]) * per_input
+    advice = "Use fewer inputs, outputs or a smaller block, or ntk_product and ntk_spectrum."
+    capacity.require(size, f"a kernel of shape {shape}", advice)
+    passes = -(-block // max(1, PASS_ROWS // k))
+    return block - block % passes, block // passes
+
+
+def _tile(left: list[Factors], right: list[Factors], form: Form) -> Array:
+    """The kernel between two blocks, shape (shares, n1, k, n2, k). In a trace, k is 1."""
+    shares = [_share(*pair, form.trace) for pair in zip(left, right, strict=True)]
+    if form.shares:
+        return jnp.stack(shares)
+    total = sum(shares[1:], shares[0])
+    if form.cosine:
+        total *= _inverse_norms(left).reshape(-1, 1, 1, 1) * _inverse_norms(right).reshape(
+            1, 1, -1, 1
+        )
+    return total[None]
+
+
+def _share(left: Factors, right: Factors, trace: bool) -> Array:
+    """(a . a') x (delta . delta'), shape (n1, k, n2, k)."""
+    k = 1 if trace else left.delta.shape[1]
+    share = _inner(*(x.delta.reshape(len(x.delta) * k, -1) for x in (left, right)))
+    share = share.reshape(len(left.delta), k, len(right.delta), k)
+    if left.a is None or right.a is None:
+        return share
+    return share * _inner(left.a, right.a)[:, None, :, None]
 
 
 def _inner(a: Array, b: Array) -> Array:
@@ -140,19 +142,10 @@ def _inner(a: Array, b: Array) -> Array:
     )
 
 
-def _split(batch: PyTree, block: int) -> PyTree:
-    """Equal blocks, as few as `block` allows. The last input is repeated to fill them."""
-    n = count(batch)
-    blocks = -(-n // block)
-    index = jnp.minimum(jnp.arange(blocks * -(-n // blocks)), n - 1).reshape(blocks, -1)
-    return jax.tree.map(lambda x: x[index], batch)
-
-
-def _inverse_norms(jacobians: list[Array]) -> Array:
+def _inverse_norms(block: list[Factors]) -> Array:
     """Zero for a zero gradient, which moves nothing and so interferes with nothing."""
-    squares = sum(jnp.square(leaf).sum(axis=(1, 2)) for leaf in jacobians)
+    squares = sum(
+        jnp.square(delta).sum(axis=(1, 2)) * (1 if a is None else jnp.square(a).sum(axis=1))
+        for a, delta in block
+    )
     return jnp.where(squares == 0, 0, jax.lax.rsqrt(jnp.where(squares == 0, 1.0, squares)))
-
-
-def _item_shapes(batch: PyTree) -> PyTree:
-    return jax.tree.map(lambda leaf: leaf.shape[1:], batch)

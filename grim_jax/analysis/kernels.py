@@ -14,28 +14,55 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from grim_jax.analysis.blocks import Function, as_batch, count, gram
+from grim_jax.analysis.batches import Function, as_batch, count
+from grim_jax.analysis.blocks import Form, gram
+from grim_jax.analysis.tracing import in_place_of_weights
 from grim_jax.errors import InputError
 from grim_jax.stage import Params, PyTree
 
 
 def ntk(
-    f: Function, params: Params, x1: PyTree, x2: PyTree = None, *, block: int | None = None
+    f: Function,
+    params: Params,
+    x1: PyTree,
+    x2: PyTree = None,
+    *,
+    trace: bool = False,
+    block: int | None = None,
 ) -> Array:
     """The kernel between two batches, or within one.
+
+    Args:
+        trace: Sum the entries [i, j, a, a] over outputs a, and compute no others. Shape (n1, n2).
 
     Returns:
         Shape (n1, n2) if `f` returns (n,), and (n1, n2, k, k) if it returns (n, k). Entry
         [i, j, a, b] pairs output a of x1[i] with output b of x2[j].
     """
-    return gram(f, params, x1, x2, block)
+    return gram(f, params, x1, x2, block, Form(trace))[0]
+
+
+def ntk_shares(
+    f: Function,
+    params: Params,
+    x1: PyTree,
+    x2: PyTree = None,
+    *,
+    trace: bool = False,
+    block: int | None = None,
+) -> PyTree:
+    """`params`, with each weight array's share of `ntk` in its place. The shares sum to `ntk`.
+
+    A leaf that is held fixed has None.
+    """
+    return in_place_of_weights(params, gram(f, params, x1, x2, block, Form(trace, shares=True)))
 
 
 def cosine_ntk(
     f: Function, params: Params, x1: PyTree, x2: PyTree = None, *, block: int | None = None
 ) -> Array:
     """Cosines between whole Jacobians, shape (n1, n2). A zero gradient has cosine 0 with all."""
-    return gram(f, params, x1, x2, block, cosine=True).clip(-1, 1)
+    return gram(f, params, x1, x2, block, Form(trace=True, cosine=True))[0].clip(-1, 1)
 
 
 def action_ntk(

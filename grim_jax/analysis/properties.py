@@ -5,14 +5,15 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from grim_jax.analysis.blocks import Function
+from grim_jax.analysis.batches import Function, as_batch
 from grim_jax.analysis.kernels import ntk
 from grim_jax.analysis.tracing import real_weights
 from grim_jax.errors import InputError
-from grim_jax.stage import Params
+from grim_jax.stage import Params, PyTree
 
 
 class Properties(NamedTuple):
@@ -34,25 +35,27 @@ class Change(NamedTuple):
 
 
 def ntk_properties(
-    f: Function, params: Params, x: ArrayLike, x_t: ArrayLike, *, radius: float
+    f: Function, params: Params, x: PyTree, x_t: PyTree, *, radius: float
 ) -> Properties:
     """How far an update at the one input `x_t` spreads over the batch `x`, for a scalar `f`."""
     x, x_t = _batch_and_item(x, x_t)
-    kernel = ntk(f, params, jnp.concatenate([x_t, x]), x_t)[:, 0]
+    both = jax.tree.map(lambda *parts: jnp.concatenate(parts), x_t, x)
+    kernel = ntk(f, params, both, x_t)[:, 0]
     if kernel.size > len(kernel):
         raise InputError("ntk_properties needs an f with one output, of shape (n,) or (n, 1)")
     kernel = kernel.ravel()
     own = kernel[0]
     spread = jnp.abs(kernel[1:]) / jnp.where(own > 0, own, 1)
-    distance = jnp.linalg.norm((x.astype(float) - x_t).reshape(len(x), -1), axis=-1)
+    gaps = jax.tree.map(lambda x, x_t: (x.astype(float) - x_t).reshape(len(x), -1), x, x_t)
+    distance = jnp.linalg.norm(jnp.hstack(jax.tree.leaves(gaps)), axis=-1)
     return Properties(own, *(spread.max(where=distance > r, initial=0) for r in (0, radius)))
 
 
 def sgd_step_change(
     f: Function,
     params: Params,
-    x: ArrayLike,
-    x_t: ArrayLike,
+    x: PyTree,
+    x_t: PyTree,
     loss: Callable[[Array], Array],
     learning_rate: float,
 ) -> Change:
@@ -73,8 +76,20 @@ def sgd_step_change(
         return Change(-learning_rate * jnp.dot(kernel, slope), f(stepped, x) - f(params, x))
 
 
-def _batch_and_item(x: ArrayLike, x_t: ArrayLike) -> tuple[Array, Array]:
-    x, x_t = jnp.asarray(x), jnp.asarray(x_t)
-    if x_t.shape not in (x.shape[1:], (1, *x.shape[1:])):
-        raise InputError(f"x_t must be one input of shape {x.shape[1:]}, not {x_t.shape}")
-    return x, x_t.reshape(1, *x.shape[1:])
+def _batch_and_item(x: PyTree, x_t: PyTree) -> tuple[PyTree, PyTree]:
+    """The batch, and the one input as a batch of the same structure."""
+    if type(x) is tuple and not (type(x_t) is tuple and all(map(np.ndim, jax.tree.leaves(x)))):
+        x = list(x)  # The rows of one array, and not the parts of an input.
+
+    def as_one(batch: Array, item: ArrayLike) -> Array:
+        item, shape = jnp.asarray(item), batch.shape[1:]
+        if item.shape not in (shape, (1, *shape)):
+            raise InputError(f"x_t must be one input of shape {shape}, not {item.shape}")
+        return item.reshape(1, *shape)
+
+    leaves, structure = jax.tree.flatten(x := as_batch(x))
+    try:
+        items = structure.flatten_up_to(x_t)
+    except ValueError as error:
+        raise InputError(f"x_t must have the structure of x: {error}") from None
+    return x, structure.unflatten(map(as_one, leaves, items))

@@ -12,7 +12,7 @@ from flax import nnx
 from jax import Array
 from jax.typing import ArrayLike
 
-from grim_jax.analysis.blocks import Function
+from grim_jax.analysis.batches import Function
 from grim_jax.analysis.tracing import real_weights, trace
 from grim_jax.errors import InputError
 from grim_jax.policy import Policy

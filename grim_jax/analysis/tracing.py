@@ -33,6 +33,12 @@ def real_weights(params: Params) -> tuple[list[Array], Callable[[list[Array]], P
     return [leaves[i] for i in places], with_weights
 
 
+def in_place_of_weights(params: Params, values: list[Array]) -> PyTree:
+    """`params` with a value for each of its `real_weights`, and None for its other leaves."""
+    rest = iter(values)
+    return jax.tree.map(lambda leaf: next(rest) if _is(leaf, jnp.floating) else None, params)
+
+
 def trace(function: Callable[..., Array], *arguments: PyTree) -> Partial:
     """`function` for arguments of these shapes, as a pytree of the arrays that it closes over.
 
