@@ -40,7 +40,7 @@ def pose(
         raise InputError(f"x1 and x2 must hold inputs of one shape, not {shapes}")
     if block is not None and block < 1:
         raise InputError(f"block must be at least 1, not {block}")
-    n, _ = count(x1), x2 is None or count(x2)
+    n = count(x1)
     weights, with_weights = real_weights(params)
     out = jax.eval_shape(lambda weights, x: f(with_weights(weights), x), weights, x1)
     if getattr(out, "shape", ())[:1] != (n,) or out.ndim > 2:
@@ -79,7 +79,7 @@ def item_shapes(batch: PyTree) -> PyTree:
 
 def one_input(batch: PyTree) -> PyTree:
     """The shapes of a batch of one."""
-    return jax.tree.map(lambda x: jax.ShapeDtypeStruct((1, *x.shape[1:]), x.dtype), batch)
+    return jax.eval_shape(lambda batch: jax.tree.map(lambda x: x[:1], batch), batch)
 
 
 def alone(item: PyTree) -> PyTree:

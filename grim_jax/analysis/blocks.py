@@ -19,7 +19,7 @@ BLOCK_BYTES = 900_000_000
 BLOCK_ROWS = 2048
 """The most outputs in a block. It bounds the product of two blocks."""
 
-PASS_ROWS = 64
+PASS_ROWS = 128
 """The most outputs in one pass through the network. It bounds the activations."""
 
 STRIP = 2048

@@ -70,23 +70,27 @@ def _outer_products(gradient: Jaxpr) -> dict[int, tuple[Atom, Atom]]:
     """(a, delta) for each output that is their outer product, by its place among the outputs."""
     makers = {v: equation for equation in gradient.eqns for v in equation.outvars}
     backward = set(gradient.invars)
+
+    def is_backward(v: Atom) -> bool:
+        """Whether it depends on the output that is chosen, as delta does and `a` does not."""
+        return isinstance(v, Var) and v in backward
+
     for equation in gradient.eqns:
-        if any(isinstance(v, Var) and v in backward for v in equation.invars):
+        if any(map(is_backward, equation.invars)):
             backward.update(equation.outvars)
 
     def pair(v: Atom) -> tuple[Atom, Atom] | None:
         equation = makers.get(v) if isinstance(v, Var) else None
         if equation is None or not all(map(_is_real, equation.invars)):
             return None
-        sizes = [operand.aval.size for operand in equation.invars]
-        if equation.primitive.name in _REARRANGEMENTS and sizes == [v.aval.size]:
+        sizes = [_size(operand) for operand in equation.invars]
+        if equation.primitive.name in _REARRANGEMENTS and sizes == [_size(v)]:
             return pair(equation.invars[0])
         # A product that sums over anything, such as positions in a sequence, is smaller.
-        if not _is_product(equation) or sizes[0] * sizes[1] != v.aval.size:
+        if not _is_product(equation) or sizes[0] * sizes[1] != _size(v):
             return None
-        left, right = equation.invars
-        flags = tuple(isinstance(u, Var) and u in backward for u in (left, right))
-        return {(False, True): (left, right), (True, False): (right, left)}.get(flags)
+        a, delta = sorted(equation.invars, key=is_backward)
+        return (a, delta) if is_backward(delta) and not is_backward(a) else None
 
     return {i: found for i, v in enumerate(gradient.outvars) if (found := pair(v))}
 
@@ -114,13 +118,18 @@ def _flat(closed: ClosedJaxpr) -> Jaxpr:
             if equation.primitive.name in _CALLS:
                 results = inline(params.get("jaxpr") or params["call_jaxpr"], given)
             else:  # New names, since two calls may share one body.
-                results = [Var(v.aval) for v in equation.outvars]
-                equations.append(equation.replace(invars=given, outvars=results))
+                fresh = [Var(v.aval) for v in equation.outvars]
+                equations.append(equation.replace(invars=given, outvars=fresh))
+                results = [*fresh]
             names.update(zip(equation.outvars, results, strict=True))
         return read(jaxpr.outvars)
 
     outputs = inline(closed, [*closed.jaxpr.invars])
     return closed.jaxpr.replace(constvars=[], eqns=equations, outvars=outputs)
+
+
+def _size(v: Atom) -> int:
+    return getattr(v.aval, "size", 0)
 
 
 def _is_real(v: Atom) -> bool:

@@ -1,7 +1,7 @@
 """The empirical NTK, K(x, x') = <grad f(x), grad f(x')>, and the kernels made from it.
 
 `f(params, batch)` must treat the items of its batch independently, so no batch norm in training
-mode. Each function works under `jit` and `vmap`. `block` is the most inputs whose Jacobians are
+mode. Each function works under `jit` and `vmap`. `block` is the most inputs whose gradients are
 held at a time; it changes memory and time, never the result. Gradients are taken
 for the real floating leaves of `params`: any others, such as a step counter, are held fixed.
 """

@@ -7,7 +7,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.typing import ArrayLike
 
 from grim_jax.analysis.batches import Function, as_batch
 from grim_jax.analysis.kernels import ntk
@@ -81,15 +80,15 @@ def _batch_and_item(x: PyTree, x_t: PyTree) -> tuple[PyTree, PyTree]:
     if type(x) is tuple and not (type(x_t) is tuple and all(map(np.ndim, jax.tree.leaves(x)))):
         x = list(x)  # The rows of one array, and not the parts of an input.
 
-    def as_one(batch: Array, item: ArrayLike) -> Array:
-        item, shape = jnp.asarray(item), batch.shape[1:]
+    def as_one(batch: Array, item: Array) -> Array:
+        shape = batch.shape[1:]
         if item.shape not in (shape, (1, *shape)):
             raise InputError(f"x_t must be one input of shape {shape}, not {item.shape}")
         return item.reshape(1, *shape)
 
-    leaves, structure = jax.tree.flatten(x := as_batch(x))
+    x = as_batch(x)
     try:
-        items = structure.flatten_up_to(x_t)
-    except ValueError as error:
+        items = jax.tree.map(lambda _, item: jnp.asarray(item), x, x_t)
+    except (TypeError, ValueError) as error:
         raise InputError(f"x_t must have the structure of x: {error}") from None
-    return x, structure.unflatten(map(as_one, leaves, items))
+    return x, jax.tree.map(as_one, x, items)

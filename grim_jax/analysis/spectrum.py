@@ -18,7 +18,7 @@ from grim_jax.stage import Params, PyTree
 BLOCK = 256
 """The most inputs in one pass through the network, unless the caller sets the block."""
 
-ROUNDS = 100
+ROUNDS = 200
 """The most rounds of `ntk_spectrum`. Each takes a product per eigenvalue."""
 
 
@@ -75,12 +75,12 @@ def ntk_spectrum(
         raise InputError(f"top must be from 1 to the kernel's {n * out.size} rows, not {top}")
     if not tolerance > 0:
         raise InputError(f"tolerance must be above 0, not {tolerance}")
-    if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(problem)):
-        raise InputError("ntk_spectrum does not work under jit, vmap or grad, as ntk_product does")
 
     def times(vector: np.ndarray) -> np.ndarray:
-        image = np.ravel(_product(problem, vector.reshape(n, *out.shape), block or BLOCK))
-        if not np.isfinite(image).all():
+        product = _product(problem, vector.reshape(n, *out.shape), block or BLOCK)
+        if isinstance(product, jax.core.Tracer):
+            raise InputError("ntk_spectrum does not work under jit, vmap or grad. ntk_product does")
+        if not np.isfinite(image := np.asarray(product, float).ravel()).all():
             raise InputError("the gradients of f are not finite at some of these inputs")
         return image
 

@@ -91,16 +91,19 @@ def test_products_are_full_float32_on_every_device():
 
 
 def test_memory_does_not_grow_with_inputs_times_weights():
-    def scratch(n):
+    def scratch(n, use=jnp.sin):
         w, x = (
             jax.ShapeDtypeStruct((1000, 2000), "float32"),
             jax.ShapeDtypeStruct((n, 1000), "float32"),
         )
-        program = jax.jit(lambda w, x: ntk(lambda w, x: jnp.tanh(x @ w).sum(-1), w, x)).lower(w, x)
+        program = jax.jit(lambda w, x: ntk(lambda w, x: jnp.tanh(x @ use(w)).sum(-1), w, x)).lower(
+            w, x
+        )
         return program.compile().memory_analysis().temp_size_in_bytes
 
     assert scratch(700) < 3.2 * blocks.BLOCK_BYTES  # The whole Jacobian is 5.6 GB.
     assert scratch(7000) < 3.6 * blocks.BLOCK_BYTES
+    assert scratch(700, use=lambda w: w) < 40e6  # A dense layer holds 3,000 numbers per input.
 
 
 def test_chosen_and_greedy_actions():
@@ -132,6 +135,8 @@ def test_interference_has_the_sign_of_the_errors():
         (lambda: ntk(lambda p, x: hidden(p, x).sum(), NET, X1), r"must return shape \(11,\)"),
         (lambda: ntk(lambda p, x: x[..., None], NET, X1), "must return shape"),
         (lambda: ntk(linear, jnp.ones(3), (X1, X2)), "one length"),
+        (lambda: ntk(linear, jnp.ones(3), X1, (X1, X2)), "one shape"),
+        (lambda: ntk(linear, jnp.ones(3), [X1, X2]), "a list is one array"),
         (lambda: ntk(hidden, NET, X1, block=0), "block must be"),
         (lambda: ntk(linear, jnp.ones(1), np.zeros((2_000_000, 1))), "GB of memory"),
         (lambda: action_ntk(hidden, MANY, X1, actions1=[0, 1]), r"actions of shape \(11,\)"),

@@ -38,3 +38,21 @@ def test_the_predictions_error_falls_fourfold_when_the_rate_is_halved(params):
     changes = [sgd_step_change(hidden, params, X1, X2[0], squared_error, r) for r in (1e-3, 5e-4)]
     whole, half = (np.linalg.norm(change.predicted - change.actual) for change in changes)
     assert whole / half == pytest.approx(4, abs=0.2)
+
+
+def test_inputs_may_be_pytrees():
+    def f(w, x):
+        return x["place"] @ w * x["gain"]
+
+    x = {"place": np.float32([[1, 0], [3, 0], [1, 0]]), "gain": np.float32([1, 0.5, 2])}
+    x_t = {"place": (1.0, 0.0), "gain": 1.0}  # The others are 2.06 and 1 from it.
+    assert ntk_properties(f, jnp.ones(2), x, x_t, radius=2.03) == (1, 2, 1.5)
+    change = sgd_step_change(f, jnp.ones(2), x, x_t, lambda y: y, 0.5)
+    np.testing.assert_allclose(change, [[-0.5, -0.75, -1]] * 2)
+    with pytest.raises(InputError, match="structure of x"):
+        ntk_properties(f, jnp.ones(2), x, {"gain": 1.0}, radius=1)
+
+
+def test_a_tuple_of_numbers_is_an_array():
+    found = ntk_properties(lambda w, x: x @ w, jnp.ones(2), ((1, 0), (3, 0)), (1, 0), radius=2)
+    assert found == (1, 3, 0)
