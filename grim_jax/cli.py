@@ -16,6 +16,7 @@ from grim_jax.errors import InputError, RunError, unknown
 
 _SETTINGS = {setting.name: setting.field for setting in settings.walk(Config())}
 _PROTOCOL = [f"env.{name}" for name in ("backend", "sticky_actions", "noop_max", "fire")]
+_PROTOCOL += ["env.fire_after_life_loss"]
 _PROTOCOL += [name for name in _SETTINGS if name.startswith("eval.")]
 
 
@@ -41,7 +42,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _call(command: str, **arguments: Any) -> None:
-    names = _PROTOCOL if command in ("eval", "play", "ntk") else _SETTINGS
+    names = _PROTOCOL if command in ("eval", "play", "ntk", "import-teacher") else _SETTINGS
     changes = {name: arguments.pop(name) for name in names if name in arguments}
     if command == "config":
         print(to_toml(preset(arguments["config"], **changes)), end="")
@@ -60,8 +61,9 @@ def _call(command: str, **arguments: Any) -> None:
         changes = {k: v[0] if k in lists else v for k, v in changes.items() if k not in grid}
     if command == "scratch":
         changes |= {"until": "scratch"}
-    takes_settings = command in ("run", "scratch", "sweep", "submit", "eval")
-    function = getattr(commands, {"eval": "evaluate", "scratch": "run"}.get(command, command))
+    takes_settings = command in ("run", "scratch", "sweep", "submit", "eval", "import-teacher")
+    renamed = {"eval": "evaluate", "scratch": "run", "import-teacher": "import_teacher"}
+    function = getattr(commands, renamed.get(command, command))
     with pinned():
         function(**arguments, **({"changes": changes} if takes_settings else {}))
 
@@ -131,6 +133,11 @@ def _parse(argv: Sequence[str]) -> dict[str, Any]:
     dropping = "Write new tables though they lack results whose stages were deleted."
     report.add_argument("--force", action="store_true", help=dropping)
     command("zoo", "List the trained Atari teachers that come with the package.")
+    foreign = command("import-teacher", "Make a policy file of a Stable-Baselines3 or CleanRL DQN.")
+    foreign.add_argument("file", type=_path, metavar="FILE", help="Its .zip or .cleanrl_model.")
+    foreign.add_argument("--task", required=True, metavar="NAME", help="Its Atari game.")
+    foreign.add_argument("--out", required=True, type=_path, metavar="NPZ", help="The policy file.")
+    _add_settings(foreign, _PROTOCOL)
     own_code(rescore := on_policy("eval", "Score a run or a policy, under other rules if given."))
     _add_settings(rescore, _PROTOCOL)
     play = on_policy("play", "Write a GIF of each game, before and after the next is learnt.")

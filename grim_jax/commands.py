@@ -15,6 +15,7 @@ from grim_jax.errors import InputError
 from grim_jax.execution.kernels import measure_kernels
 from grim_jax.execution.rescoring import under
 from grim_jax.execution.sweep import Grid, expand
+from grim_jax.importing.conversion import imported
 from grim_jax.pipeline.methods import own_networks
 from grim_jax.pipeline.user_code import Code, References, is_reference, name_in
 from grim_jax.policy import Policy, load_policy
@@ -96,6 +97,16 @@ def evaluate(
     _tell(f"Protocol: {overviews.protocol(under(source.shared_config(), changes), source.spec)}")
     print_summary(rescored)
     print(f"Tables: {_shown(out)}")
+
+
+def import_teacher(file: Path, task: str, out: Path, changes: Changes) -> None:
+    if out.suffix.lower() != ".npz":
+        raise InputError(f"--out must name a .npz file, not {out}")
+    Config().override(changes)  # A wrong flag is refused before anything is written.
+    policy = imported(file, task)
+    policy.save(out)
+    _tell(f"Wrote {_shown(out)}, from {policy.origin.source}. Scoring it.")
+    evaluate(out, changes, tasks=(), methods=(), families=())
 
 
 def play(

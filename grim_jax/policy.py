@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
-from typing import ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -19,6 +19,7 @@ from grim_jax.errors import InputError
 from grim_jax.files import read_archive, write_archive
 from grim_jax.networks.base import Network
 from grim_jax.networks.config import NetworkConfig
+from grim_jax.networks.imported import ImportedNetwork
 from grim_jax.networks.own import OwnNetwork
 from grim_jax.spec import SPECS, Spec
 from grim_jax.stage import Params
@@ -32,6 +33,8 @@ class Origin(NamedTuple):
     tasks: tuple[str, ...] = ()
     env: Mapping[str, object] = {}
     """The `env` settings."""
+    source: str = ""
+    """The library and file that it was imported from."""
 
 
 class Policy(struct.PyTreeNode):
@@ -99,6 +102,7 @@ def contents(policy: Policy, half: bool = False) -> dict[str, np.ndarray]:
         "tasks": policy.origin.tasks,
         "env": dict(policy.origin.env),
     }
+    header |= {"source": policy.origin.source} if policy.origin.source else {}
     arrays = {
         name: np.asarray(weights, np.float16 if half else None)
         for name, weights in _by_path(policy.params).items()
@@ -125,7 +129,11 @@ def depth(network: Network, spec: Spec) -> int:
 
 def stored_network(described: Mapping[str, object]) -> NetworkConfig:
     """The inverse of `NetworkConfig.describe`, whichever release wrote it."""
-    return settings.override(NetworkConfig(), {**frozen.defaults("ltm.network"), **described})
+    table: dict[str, Any] = {**frozen.defaults("ltm.network"), **described}
+    if "actions" not in table:
+        return settings.override(NetworkConfig(), table)
+    scale, actions = float(table.pop("input_scale")), tuple(table.pop("actions"))
+    return settings.override(ImportedNetwork(input_scale=scale, actions=actions), table)
 
 
 def fitted(params: Params, network: Network, spec: Spec, source: object) -> Policy:
@@ -152,7 +160,8 @@ def load_policy(path: str | os.PathLike[str], *, network: object = None) -> Poli
         if header["format_version"] > FORMAT_VERSION:
             raise InputError(f"its format is {header['format_version']}: upgrade grim_jax")
         spec = Spec(**header["spec"]) if "spec" in header else SPECS[header["family"]]
-        origin = Origin(tuple(header.get("tasks", ())), dict(header.get("env", {})))
+        tasks, env = tuple(header.get("tasks", ())), dict(header.get("env", {}))
+        origin = Origin(tasks, env, header.get("source", ""))
         if header["network"] is None and network is None:
             raise InputError(
                 "it has a network of your own. Pass it: load_policy(path, network=...), "

@@ -64,22 +64,23 @@ class AllTeachers(struct.PyTreeNode):
 class ForEachGame:
     """An `Objective` whose statistics are a tuple, with an entry for each game."""
 
-    objective: Objective
+    objectives: tuple[Objective, ...]
+    """One for each game. They differ only in the outputs that their teachers have."""
 
     @property
     def raw(self) -> bool:
-        return self.objective.raw
+        return self.objectives[0].raw
 
     def statistics(self, reference: Array) -> PyTree:
-        """Of one game."""
-        return self.objective.statistics(reference)
+        parts = zip(self.objectives, jnp.split(reference, len(self.objectives)), strict=True)
+        return tuple(objective.statistics(part) for objective, part in parts)
 
     def label(self, outputs: Array, statistics: PyTree) -> Array:
-        parts = zip(jnp.split(outputs, len(statistics)), statistics, strict=True)
-        return jnp.concatenate([self.objective.label(*part) for part in parts])
+        parts = zip(self.objectives, jnp.split(outputs, len(statistics)), statistics, strict=True)
+        return jnp.concatenate([objective.label(*part) for objective, *part in parts])
 
     def loss(self, outputs: Array, labels: Array) -> Array:
-        return self.objective.loss(outputs, labels)
+        return self.objectives[0].loss(outputs, labels)
 
 
 def _joined(results: list[tuple[PyTree, TimeStep]]) -> tuple[PyTree, TimeStep]:

@@ -3,6 +3,8 @@
 from functools import cache
 from typing import NamedTuple
 
+FIRE = 1
+
 
 class Cartridge(NamedTuple):
     """Actions are ALE's numbers, from 0 to 17."""
@@ -13,6 +15,8 @@ class Cartridge(NamedTuple):
     """ALE's minimal set: the game reads no others."""
     rows: int
     """The height of the screen, in pixels."""
+    lives: int
+    """At the start. It is 0 in a game that counts none, such as Pong."""
 
 
 @cache
@@ -26,4 +30,4 @@ def cartridge(game: str) -> Cartridge:
         tuple(action.value for action in actions)
         for actions in (console.getLegalActionSet(), console.getMinimalActionSet())
     )
-    return Cartridge(legal, distinct, console.getScreenDims()[0])
+    return Cartridge(legal, distinct, console.getScreenDims()[0], console.lives())

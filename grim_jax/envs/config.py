@@ -28,6 +28,9 @@ class EnvConfig:
         "When FIRE is pressed to start an Atari game. before-noops needs the ale back end. "
         "auto takes the run folder's rule, and in a new folder after-noops.",
     )
+    fire_after_life_loss: bool = setting(
+        False, "Whether FIRE is pressed after each lost Atari life, as imported teachers expect."
+    )
 
     @property
     def emulators_fire(self) -> Literal["after-noops", "before-noops"]:

@@ -4,11 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from grim_jax.envs.cartridges import cartridge
+from grim_jax.envs.cartridges import FIRE, cartridge
 from grim_jax.envs.config import EnvConfig
 from grim_jax.envs.host import Output, Pool
-
-FIRE = 1
 
 
 @dataclass(frozen=True)
@@ -19,8 +17,10 @@ class Emulators:
     config: EnvConfig
 
     def __call__(self, seeds: np.ndarray, threads: int) -> Pool:
-        pool = _Envpool if self.config.backend == "envpool" else _Ale
-        return pool(self.game, self.config, seeds, threads)
+        backend = _Envpool if self.config.backend == "envpool" else _Ale
+        pool = backend(self.game, self.config, seeds, threads)
+        fires = self.config.fire_after_life_loss and FIRE in cartridge(self.game).distinct_actions
+        return _FireAfterLifeLoss(pool) if fires else pool
 
 
 def envpool_name(game: str) -> str:
@@ -76,6 +76,25 @@ class _Ale:
         frames, reward, ended, cut, info = self._pool.step(self._places[actions])
         self._opening, self._over = self._over, ended | cut
         return Output(frames[:, -1], reward, ended, cut, info["lives"])
+
+
+class _FireAfterLifeLoss:
+    """A `Pool` in which the step after a lost life presses FIRE, whatever its action."""
+
+    def __init__(self, pool: Pool) -> None:
+        self._pool = pool
+
+    def reset(self) -> Output:
+        out = self._pool.reset()
+        self._lives, self._lost = out.lives, np.zeros(len(out.lives), bool)
+        return out
+
+    def step(self, actions: np.ndarray) -> Output:
+        out = self._pool.step(np.where(self._lost, FIRE, actions))
+        self._lost = out.lives < self._lives
+        # A new game may have fewer lives than the last one ended with, and has lost none.
+        self._lives = np.where(out.game_over | out.out_of_time, 0, out.lives)
+        return out
 
 
 def _common(config: EnvConfig, n: int, threads: int) -> dict[str, float]:

@@ -20,7 +20,7 @@ from grim_jax.execution.growth import describe, extended, plan_in
 from grim_jax.execution.schedule import Batch, Plans, missing, wanted
 from grim_jax.pipeline.conflicts import overridden
 from grim_jax.pipeline.footprint import require_memory
-from grim_jax.pipeline.given import given_teachers
+from grim_jax.pipeline.given import given_teachers, unmet_needs
 from grim_jax.pipeline.inherit import started
 from grim_jax.pipeline.methods import MethodTable
 from grim_jax.pipeline.plan import Node
@@ -80,6 +80,7 @@ def prepare(config: Config, out: Path, code: Code, flags: Collection[str] = ()) 
     table, scratch = table_for(config), folder.tests_from_scratch(config)
     notices = overridden(config, {name: table.choices(name) for name in config.methods}, flags)
     notices += [line for task in config.tasks for line in family.notices(game_of(task), config.env)]
+    notices += unmet_needs(config, given)
     names = [folder.spelling(name) for name in config.methods]
     plans = {name: plan_in(folder, name, table.recipe(name), scratch) for name in names}
     config = replace(config, methods=tuple(plans))

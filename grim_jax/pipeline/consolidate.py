@@ -15,6 +15,7 @@ from grim_jax.consolidation.config import LTMConfig
 from grim_jax.consolidation.joint import AllGames, AllTeachers, ForEachGame
 from grim_jax.consolidation.ltm import Consolidate, ConsolidateInputs
 from grim_jax.consolidation.objectives import Divergence, Objective, OwnObjective, SquaredError
+from grim_jax.consolidation.real_outputs import for_teacher
 from grim_jax.consolidation.student import Student
 from grim_jax.engine import activities
 from grim_jax.engine.scoring import Scores
@@ -61,7 +62,8 @@ class Distiller:
     def statistics(self, work: Work, teacher: Policy) -> PyTree:
         if not (count := self.reference_states):
             return None
-        return _statistics(self.objective, work.collect(activities.NORMALISATION, teacher, count))
+        objective = for_teacher(self.objective, teacher.network)
+        return _statistics(objective, work.collect(activities.NORMALISATION, teacher, count))
 
     def identity(self, settings: LTMConfig) -> dict[str, object]:
         facts = with_network(frozen.changed(settings, "ltm"), self.own_network)
@@ -161,7 +163,7 @@ class Consolidation:
         recalled = [memory.recall(work, ltm) for memory in self.memories]
         pool = next((each.pool for each in recalled if each.pool is not None), None)
         penalties = tuple(each.penalty for each in recalled if each.penalty is not None)
-        stage = Consolidate(c, work.env, objective)
+        stage = Consolidate(c, work.env, for_teacher(objective, teacher.network))
         if pool is not None and c.equal_shares:
             stage = replace(stage, config=replace(c, alpha=1 / games), shares=games)
         inputs = ConsolidateInputs(ltm, teacher, statistics, pool, penalties)
@@ -205,7 +207,8 @@ class Joint:
         statistics = tuple(map(d.statistics, alone, teachers))
         # With one share, an update has as many states as one that rehearses.
         games = AllGames(tuple(each.env for each in alone))
-        stage = Consolidate(c, games, ForEachGame(d.objective), shares=1)
+        objectives = tuple(for_teacher(d.objective, teacher.network) for teacher in teachers)
+        stage = Consolidate(c, games, ForEachGame(objectives), shares=1)
         ltm = work.fresh_policy(d.network, activities.LTM_WEIGHTS)
         inputs = ConsolidateInputs(ltm, AllTeachers(teachers), statistics, None)
         monitoring = d.monitoring(work, c)._replace(score_at_start=False)
@@ -230,7 +233,8 @@ class ScratchTest:
     def run(self, work: Work) -> list[Result]:
         d = self.distiller
         objective = SquaredError() if d.objective.raw else d.objective
-        pool = self.memory.recall(work, work.policy(self.labeller)).pool
+        objective = for_teacher(objective, (labeller := work.policy(self.labeller)).network)
+        pool = self.memory.recall(work, labeller).pool
         assert pool is not None
         stage = Student(d.config.ltm, d.spec, d.network, objective)
         monitoring = d.monitoring(work, d.config.ltm)._replace(

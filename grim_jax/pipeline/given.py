@@ -1,6 +1,8 @@
 """Teachers taken from the zoo, another run or policy files, in place of training them."""
 
 import hashlib
+import json
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -8,11 +10,13 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from grim_jax import zoo
+from grim_jax import settings, zoo
 from grim_jax.config.schema import Config
+from grim_jax.envs.cartridges import FIRE, cartridge
 from grim_jax.envs.tasks import game_of
 from grim_jax.errors import InputError
 from grim_jax.networks.config import NetworkConfig
+from grim_jax.networks.imported import ImportedNetwork
 from grim_jax.pipeline.teach import Pretrained
 from grim_jax.policy import load_policy
 from grim_jax.spec import ATARI, Spec
@@ -45,21 +49,46 @@ def given_teachers(config: Config, spec: Spec) -> tuple[Config, dict[str, Pretra
             f"teachers must be zoo, one run folder, or {len(config.tasks)} policy files: "
             "one per game"
         )
-    networks = {teacher.network for teacher in found.values()}
+    networks = {_trainable(teacher.network) for teacher in found.values()}
     if len(found) == len(config.tasks) and len(networks) == 1:  # A twin then has it too.
         config = replace(config, teacher=replace(config.teacher, network=networks.pop()))
     return replace(config, teachers=names), found
+
+
+def unmet_needs(config: Config, given: Mapping[str, Pretrained]) -> list[str]:
+    """A line for each imported teacher that this run does not press FIRE for."""
+    lines = []
+    for task in (t for t in given if isinstance(given[t].network, ImportedNetwork)):
+        game, flags = cartridge(game_of(task)), []
+        if config.env.fire == "never":
+            flags += ["--env.fire after-noops"]
+        if game.lives > 1 and not config.env.fire_after_life_loss:
+            flags += ["--env.fire-after-life-loss"]
+        if flags and FIRE in game.distinct_actions:
+            lines += [
+                f"The imported {task} teacher was trained with FIRE pressed for it, and may stall "
+                f"under this run's rules. To match its own, add {' '.join(flags)}"
+            ]
+    return lines
+
+
+def _trainable(network: NetworkConfig) -> NetworkConfig:
+    """The same layers, with our inputs and outputs even if the network is an imported one."""
+    return settings.override(NetworkConfig(), settings.values(network))
 
 
 def _from_file(name: str, task: str, config: Config, spec: Spec) -> Pretrained:
     policy = load_policy(name)
     if policy.spec != spec:
         raise InputError(f"{name} is a {policy.spec.family} policy, and cannot play {task}")
-    if zoo.is_named(name) and task not in policy.origin.tasks:
+    imported = isinstance(policy.network, ImportedNetwork)
+    if (imported or zoo.is_named(name)) and task not in policy.origin.tasks:
         raise InputError(f"{name} does not play {task}: list teachers in the order of the games")
     params, digest = jax.tree.map(np.asarray, policy.params), hashlib.sha256()
     for leaf in jax.tree.leaves(params):
         digest.update(leaf.tobytes())
+    if imported:  # Its input scale and its actions are not settings, so a key would miss them.
+        digest.update(json.dumps(policy.network.describe(), sort_keys=True).encode())
     assert isinstance(policy.network, NetworkConfig)  # `load_policy` has refused a user's.
     return Pretrained(config.teacher, policy.network, digest.hexdigest(), lambda seed: params)
 

@@ -31,7 +31,9 @@ def protocol(config: Config, spec: Spec) -> str:
     if spec == ATARI:
         ending = "a lost life" if env.life_loss else "game over"
         rules += [f"{env.backend} emulator", "4 frames a step", f"up to {env.noop_max} no-ops"]
-        rules += [_FIRE.get(env.fire, _FIRE["after-noops"]), f"training episodes end at {ending}"]
+        rules += [_FIRE.get(env.fire, _FIRE["after-noops"])]
+        rules += ["FIRE after each lost life"] * env.fire_after_life_loss
+        rules += [f"training episodes end at {ending}"]
     return (
         f"{', '.join(rules)}. Scores are means of {scoring.episodes} whole games at epsilon "
         f"{scoring.epsilon:g}, each capped at {scoring.max_steps:,} steps."

@@ -7,6 +7,7 @@ import pytest
 from grim_jax.agents.replay import Replay
 from grim_jax.envs import host
 from grim_jax.envs.config import EnvConfig
+from grim_jax.envs.emulators import Emulators
 from grim_jax.envs.families import make_env
 from grim_jax.spec import ATARI
 
@@ -83,3 +84,13 @@ def test_pools_are_freed():
         jax.block_until_ready(make_env("atari/pong", EnvConfig()).reset(jax.random.key(0), 1))
         assert len(host._pools) == before + 1
     assert len(host._pools) == before
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize(("fires", "left"), [(False, 4), (True, 0)])
+def test_fire_after_a_lost_life_serves_the_next_ball(backend, fires, left):
+    rules = EnvConfig(backend=backend, fire="after-noops", fire_after_life_loss=fires)
+    pool = Emulators("breakout", rules)(np.array([0]), 1)
+    pool.reset()
+    actions = np.array([[1]] * 5 + [[0]] * 200)  # The player serves only the first ball.
+    assert min(pool.step(action).lives[0] for action in actions) == left

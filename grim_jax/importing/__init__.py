@@ -1,0 +1,1 @@
+"""Other libraries' DQNs as policies. It reads their weights, and runs no code from a file."""
