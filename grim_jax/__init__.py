@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from grim_jax import analysis, figures, losses, statistics
     from grim_jax.analysis import ntk, sparsity
-    from grim_jax.api import evaluate, load, report, run, sweep
+    from grim_jax.api import evaluate, export, load, report, run, sweep
     from grim_jax.config.files import preset
     from grim_jax.envs.gymnasium import gymnasium_family
     from grim_jax.envs.gymnax import gymnax_family
@@ -38,6 +38,7 @@ _HOMES = {
     "collect_states": "execution.states",
     "elephant": "networks.activations",
     "evaluate": "api",
+    "export": "api",
     "gymnasium_family": "envs.gymnasium",
     "gymnax_family": "envs.gymnax",
     "load": "api",
@@ -65,6 +66,7 @@ __all__ = [
     "collect_states",
     "elephant",
     "evaluate",
+    "export",
     "figures",
     "gymnasium_family",
     "gymnax_family",

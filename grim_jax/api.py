@@ -14,6 +14,8 @@ from grim_jax.engine.scoring import score
 from grim_jax.engine.training import stack
 from grim_jax.envs.base import Family
 from grim_jax.errors import InputError, RunError, unknown
+from grim_jax.execution.export import export_agent
+from grim_jax.execution.orders import all_orders, later_orders
 from grim_jax.execution.rescoring import rescore, rules_of, under
 from grim_jax.execution.runner import execute
 from grim_jax.execution.sweep import Grid, expand
@@ -21,7 +23,8 @@ from grim_jax.files import replace_file
 from grim_jax.pipeline.methods import Method
 from grim_jax.pipeline.user_code import Code
 from grim_jax.policy import Policy
-from grim_jax.reporting.page import write_page, write_statistics
+from grim_jax.reporting.latex import write_latex
+from grim_jax.reporting.page import write_orders, write_page, write_statistics
 from grim_jax.reporting.terminal import Terminal
 from grim_jax.results import tables
 from grim_jax.results.run import Run
@@ -80,6 +83,7 @@ def report(
     *,
     baseline: str | None = None,
     force: bool = False,
+    latex: bool = False,
 ) -> Path:
     """Write the tables, figures and page of a run, or of several. Returns the page's path.
 
@@ -87,6 +91,7 @@ def report(
         out: By default the run's folder, or for several runs, the first's `comparison`.
         baseline: The method that the others are compared with. By default `none`, or the first.
         force: Whether to go on though results whose stages were deleted will be left out.
+        latex: Whether to write `summary.tex` too.
     """
     several = runs if isinstance(runs, list | tuple) else [runs]
     folders = [_open(each) for each in several]  # type: ignore[arg-type]
@@ -103,7 +108,38 @@ def report(
             raise InputError(f"{target} holds other files. Choose a new or empty folder")
         replace_file(target / _MARKER, "")
     write_report(joined, target, baseline)
+    if latex:
+        write_latex([joined], target)
+    if len(folders) == 1:
+        _report_orders(folders[0], target, latex)
     return target / "report.html"
+
+
+@pinned()
+def export(
+    run: Run | Place,
+    out: Place,
+    *,
+    method: str | None = None,
+    seed: int | None = None,
+    methods: Mapping[str, Method] | None = None,
+    families: Sequence[Family] = (),
+    quiet: bool = False,
+) -> Path:
+    """Write an agent file: the LTM, its memories and its scores. `start_from` teaches it more.
+
+    Args:
+        method: Needed only if the run has several.
+        seed: By default, the first.
+    """
+    folder, path = _open(run), Path(out).expanduser()
+    if method is None and len(folder.methods) > 1:
+        raise InputError(f"name the method to export: one of {', '.join(folder.methods)}")
+    method = folder.method(next(iter(folder.methods)) if method is None else method)
+    code, seed = Code(dict(methods or {}), families), folder.seeds[0] if seed is None else seed
+    with Terminal(quiet) as terminal:
+        export_agent(folder, method, seed, code, path, terminal)
+    return path
 
 
 def evaluate(
@@ -125,7 +161,7 @@ def evaluate(
     if isinstance(run, Policy):
         return score_policy(run, tasks, changes, code)[1]
     rescored, _ = score_run(_open(run), changes, code, tell=lambda line: None)
-    return tables.summary(rescored.finished, rescored.tasks)
+    return tables.summary(rescored.finished, rescored.turns)
 
 
 @pinned()
@@ -141,13 +177,17 @@ def train(
 
     def after_stage(folder: Folder) -> None:
         if not folder.lost():  # Deleted stages are being trained again, and the old tables wait.
-            tables.write_tables(study([folder]), out)
+            tables.write_tables(study([folder]), folder.path)
 
-    with Terminal(quiet, notices) as terminal:
-        folder, failures = execute(config, out, code, terminal, after_stage, flags)
-    folder.require_whole()
-    write_report(study([folder]), out)
-    return folder, failures
+    failures = []
+    for ordered, path in [(config, out), *later_orders(config, out)]:
+        with Terminal(quiet, notices if path == out else ()) as terminal:
+            folder, diverged = execute(ordered, path, code, terminal, after_stage, flags)
+        folder.require_whole()
+        write_report(study([folder]), path)
+        failures += diverged
+    _report_orders(first := Folder.open(out), out)
+    return first, failures
 
 
 def raise_failures(failures: Sequence[str]) -> None:
@@ -174,7 +214,7 @@ def score_run(
         rescore(folder, changes, code, tell),
     )
     tables.write_csv(out / "scores.csv", tables.scores(stages))
-    tables.write_csv(out / "summary.csv", tables.summary(stages, folder.tasks))
+    tables.write_csv(out / "summary.csv", tables.summary(stages, list(folder.turns)))
     return replace(study([folder]), finished=stages), out
 
 
@@ -192,6 +232,14 @@ def score_policy(
     return config, table.assign(standard_error=errors)
 
 
+def _report_orders(first: Folder, out: Path, latex: bool = False) -> None:
+    if len(folders := all_orders(first)) > 1:
+        orders = [study([folder]) for folder in folders]
+        write_orders(orders, out / "orders")
+        if latex:
+            write_latex(orders, out / "orders")
+
+
 def _rules(changes: Mapping[str, object]) -> Mapping[str, object]:
     for name in settings.dotted(changes):
         if not name.startswith(("env.", "eval.")):
@@ -207,7 +255,8 @@ def _with_own(config: Config, code: Code) -> Config:
     if not isinstance(config, Config):
         raise InputError(f"run takes a config, such as grim_jax.preset(name), not {config!r}")
     names = {method_key(name): name for name in (*config.override().methods, *code.methods)}
-    return config.override(methods=list(names.values()))
+    joined = config.override(methods=list(names.values()))
+    return joined if code.methods else replace(joined, typed=config.typed)
 
 
 def _completed(folder: Folder, failures: Sequence[str]) -> Run:

@@ -132,6 +132,13 @@ def _parse(argv: Sequence[str]) -> dict[str, Any]:
     report.add_argument("--baseline", metavar="NAME", help=compared)
     dropping = "Write new tables though they lack results whose stages were deleted."
     report.add_argument("--force", action="store_true", help=dropping)
+    report.add_argument("--latex", action="store_true", help="Write summary.tex, for a paper.")
+    export = on_folder("export", "Write an agent file, which --start-from teaches more games.")
+    export.add_argument("--out", required=True, type=_path, metavar="NPZ", help="The agent file.")
+    which = "Needed if the run has several. One of your own is FILE.py:NAME."
+    export.add_argument("--method", metavar="NAME", help=which)
+    export.add_argument("--seed", type=int, metavar="N", help="By default, the first.")
+    own_code(export)
     command("zoo", "List the trained Atari teachers that come with the package.")
     foreign = command("import-teacher", "Make a policy file of a Stable-Baselines3 or CleanRL DQN.")
     foreign.add_argument("file", type=_path, metavar="FILE", help="Its .zip or .cleanrl_model.")
@@ -150,6 +157,11 @@ def _parse(argv: Sequence[str]) -> dict[str, Any]:
     ntk = on_folder("ntk", "Add the kernel between a run's games to its report.")
     own_code(ntk)
     ntk.add_argument("--states", type=int, default=64, metavar="N", help="Per game. Default 64.")
+    units = on_folder("plasticity", "Measure dormant units and feature rank after each game.")
+    own_code(units)
+    units.add_argument(
+        "--states", type=int, default=512, metavar="N", help="Per game. Default 512."
+    )
 
     arguments, extra = parser.parse_known_args(_joined([_spelt(word) for word in argv]))
     if extra and extra[0].startswith("--"):

@@ -39,6 +39,8 @@ def submit(
     say: Callable[[str], None],
 ) -> None:
     """Queue what the folder lacks and no job is working on."""
+    if config.orders > 1:
+        raise InputError("submit takes one order. Submit each as its own run, with --tasks")
     out = out.absolute()
     config.slurm.parameters()
     if not dry_run:

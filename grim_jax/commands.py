@@ -13,6 +13,7 @@ from grim_jax.engine.devices import split_cpu
 from grim_jax.envs.tasks import named
 from grim_jax.errors import InputError
 from grim_jax.execution.kernels import measure_kernels
+from grim_jax.execution.plasticity import measure_plasticity
 from grim_jax.execution.rescoring import under
 from grim_jax.execution.sweep import Grid, expand
 from grim_jax.importing.conversion import imported
@@ -69,11 +70,31 @@ def status(folder: Path) -> None:
     print("\n".join(stage_lines(Folder.open(folder))))
 
 
-def report(folders: Sequence[Path], out: Path | None, baseline: str | None, force: bool) -> None:
-    page = api.report(folders, out, baseline=baseline, force=force)
+def report(
+    folders: Sequence[Path], out: Path | None, baseline: str | None, force: bool, latex: bool
+) -> None:
+    page = api.report(folders, out, baseline=baseline, force=force, latex=latex)
     opened = [Folder.open(path) for path in folders]
     print_summary(study(opened), baseline and opened[0].spelling(baseline))
     _say_report(page.parent)
+    if latex:
+        print(f"LaTeX: {_shown(page.with_name('summary.tex'))}")
+
+
+def export(
+    folder: Path,
+    out: Path,
+    method: str | None,
+    seed: int | None,
+    methods: Sequence[str],
+    families: Sequence[str],
+) -> None:
+    named = [method] if method else []
+    code = _code(list(dict.fromkeys([*filter(is_reference, named), *methods])), families)
+    keep_freed_memory()
+    name = name_in(method) if method and is_reference(method) else method
+    api.export(folder, out, method=name, seed=seed, methods=code.methods, families=code.families)
+    print(f"Agent: {_shown(out)}")
 
 
 def evaluate(
@@ -148,6 +169,12 @@ def ntk(folder: Path, states: int, methods: Sequence[str], families: Sequence[st
     _say_report(folder)
 
 
+def plasticity(folder: Path, states: int, methods: Sequence[str], families: Sequence[str]) -> None:
+    table = measure_plasticity(Folder.open(folder), states, _code(methods, families), _tell)
+    print(overviews.plasticity(table).to_string(index=False))
+    print(f"Table: {_shown(folder / 'plasticity.csv')}")
+
+
 def _configured(config: str, changes: Changes, families: Sequence[str]) -> tuple[Config, Code]:
     """Import each FILE.py:NAME. A method leaves its name in its place, and a family its games."""
     code, changes = _references(changes.get("methods", ()), families).load(), dict(changes)
@@ -198,6 +225,8 @@ def _policy(path: Path, code: Code) -> Policy:
 
 def _say_report(out: Path) -> None:
     print(f"Report: {_shown(out / 'report.html')}")
+    if (page := out / "orders/report.html").exists():
+        print(f"Over all orders: {_shown(page)}")
 
 
 def _shown(path: Path) -> str:

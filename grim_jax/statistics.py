@@ -4,8 +4,9 @@ Each is a mean over seeds for each game, then a mean over games. So a seed whose
 weak to count changes no game's weight. Intervals resample whole seeds (Agarwal et al. 2021).
 """
 
+import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from numpy.typing import ArrayLike
 from scipy import stats
 
 from grim_jax.errors import unknown
+from grim_jax.results import measures as defined
 from grim_jax.results.run import Run, tables_of
 from grim_jax.results.tables import Tables, retention
 
@@ -21,6 +23,8 @@ __all__ = [
     "by_seed",
     "curves",
     "interval",
+    "measures",
+    "over_orders",
     "paired_differences",
     "retention_matrix",
     "sweep",
@@ -29,6 +33,7 @@ __all__ = [
 
 MIN_SEEDS = 5
 """With fewer seeds, a bootstrap interval would be far too narrow. Show the seeds instead."""
+RESAMPLES = 2000
 MEASURES = "retention", "learning", "forgetting"
 ALL = "all"
 """In place of a game, for the mean over games."""
@@ -42,23 +47,14 @@ def by_seed(run: Results, method: str, measure: str = "retention") -> pd.DataFra
         measure: "retention" is `retained` on every game but the last, and "forgetting" covers the
             same games. "learning" is the share of each teacher's skill that the LTM had just
             after its game, on every game but the first. "retained" covers every game.
+            `docs/reports.md` defines the others.
     """
     tables = tables_of(run)
-    tasks, rows = tables.tasks, tables.summary[tables.summary["method"] == method]
     if method not in tables.methods:
         raise unknown("method", method, tables.methods)
-    columns = {
-        "retention": (["retained"], tasks[:-1]),
-        "learning": (["retained", "forgetting"], tasks[1:] or tasks),
-        "forgetting": (["forgetting"], tasks[:-1]),
-        "retained": (["retained"], tasks),
-    }
-    if measure not in columns:
-        raise unknown("measure", measure, columns)
-    terms, games = columns[measure]
-    rows = rows.assign(value=rows[terms].astype(float).sum(axis=1, skipna=False))
-    cells = rows.pivot(index="seed", columns="task", values="value").reindex(columns=games)
-    return _trimmed(cells)
+    if measure not in defined.MEASURES:
+        raise unknown("measure", measure, defined.MEASURES)
+    return _trimmed(defined.cells(tables, method, measure))
 
 
 def interval(
@@ -81,6 +77,35 @@ def aggregates(run: Results) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["measure", "method", *_ESTIMATE])
 
 
+def measures(run: Results) -> pd.DataFrame:
+    """Every measure that is defined for each method: over "all" its games, and on each."""
+    tables, rows = tables_of(run), []
+    for measure, method in itertools.product(defined.MEASURES, tables.methods):
+        for task, cells in _parts(by_seed(tables, method, measure)):
+            rows.append({"measure": measure, "method": method, "task": task} | _estimate(cells))
+    return pd.DataFrame(rows, columns=["measure", "method", "task", *_ESTIMATE])
+
+
+def over_orders(orders: Run | Sequence[Results]) -> pd.DataFrame:
+    """Every measure over a run's orders and seeds together, or over a list of runs.
+
+    The interval resamples orders and seeds apart, since a seed's teachers serve every order (Owen
+    2007, the pigeonhole bootstrap). `by_seed` has a value for each order and seed.
+    """
+    each = [tables_of(run) for run in (orders.orders if isinstance(orders, Run) else orders)]
+    methods, rows = dict.fromkeys(name for tables in each for name in tables.methods), []
+    for measure, method in itertools.product(defined.MEASURES, methods):
+        means = [by_seed(t, method, measure).mean(axis=1) for t in each if method in t.methods]
+        if (grid := _trimmed(pd.concat(means, axis=1)).to_numpy()).size:
+            rng, found = np.random.default_rng(0), grid[~np.isnan(grid)]
+            seeds, columns = (rng.integers(n, size=(RESAMPLES, n)) for n in grid.shape)
+            again = _mean(grid[seeds[:, :, None], columns[:, None]])
+            ends = np.nanpercentile(again, [2.5, 97.5]) if len(found) >= MIN_SEEDS else [np.nan] * 2
+            dots = " ".join(f"{value:.6g}" for value in found)
+            rows.append([measure, method, float(_mean(grid)), *ends, *grid.shape, dots])
+    return pd.DataFrame(rows, columns=["measure", "method", *_ESTIMATE[:4], "orders", "by_seed"])
+
+
 def paired_differences(
     run: Results, baseline: str | None = None, measures: tuple[str, ...] = MEASURES[:2]
 ) -> pd.DataFrame:
@@ -94,10 +119,9 @@ def paired_differences(
         theirs = by_seed(tables, baseline, measure)
         for method in (name for name in tables.methods if name != baseline):
             gaps = _trimmed(by_seed(tables, method, measure) - theirs)
-            games = [task for task in tables.tasks if task in gaps]
-            for task, cells in [(ALL, gaps), *((task, gaps[[task]].dropna()) for task in games)]:
+            for task, cells in _parts(gaps[[task for task in tables.tasks if task in gaps]]):
                 names = {"measure": measure, "method": method, "baseline": baseline, "task": task}
-                rows += [names | _estimate(cells)] if cells.size else []
+                rows.append(names | _estimate(cells))
     return pd.DataFrame(rows, columns=["measure", "method", "baseline", "task", *_ESTIMATE])
 
 
@@ -174,6 +198,11 @@ def training_curves(run: Results) -> pd.DataFrame:
 _ESTIMATE = ["mean", "low", "high", "seeds", "games", "by_seed"]
 
 
+def _parts(cells: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
+    parts = [(ALL, cells), *((task, cells[[task]].dropna()) for task in cells)]
+    return parts if cells.size else []
+
+
 def _estimate(cells: pd.DataFrame) -> dict[str, object]:
     """`by_seed` has each seed's mean over the games that it has."""
     values = cells.to_numpy()
@@ -194,7 +223,7 @@ def _bootstrap(seeds: int, statistics: Callable[[np.ndarray], np.ndarray]) -> tu
     low, high = stats.bootstrap(
         (np.arange(seeds),),
         lambda picks, axis: statistics(np.atleast_2d(picks)).reshape(picks.shape[:-1]),
-        n_resamples=2000,
+        n_resamples=RESAMPLES,
         method="percentile",
         rng=0,
     ).confidence_interval

@@ -86,7 +86,7 @@ class OwnLearning:
     def step(
         self, state: OwnState, inputs: None, key: Array, iteration: Array
     ) -> tuple[OwnState, Metrics]:
-        c, (policy, own) = self.config, state.learner
+        c, (policy, own, _) = self.config, state.learner
         play_key, learn_key = jax.random.split(key)
 
         def play(actor: Actor, key: Array) -> tuple[Actor, tuple[Rollout, Mean]]:

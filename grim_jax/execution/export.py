@@ -16,7 +16,9 @@ from grim_jax.storage.locks import locked
 from grim_jax.storage.records import Kind, Score, task_of
 
 
-def export(folder: Folder, method: str, seed: int, code: Code, out: Path, watcher: Watcher) -> None:
+def export_agent(
+    folder: Folder, method: str, seed: int, code: Code, out: Path, watcher: Watcher
+) -> None:
     """A run has no use for a memory of its last game, so this trains that, and stores it there."""
     if out.suffix.lower() != ".npz" or out.is_dir():
         raise InputError(f"--out must name a .npz file, not {out}")

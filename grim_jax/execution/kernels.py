@@ -5,20 +5,17 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from jax import Array
 
 from grim_jax.analysis.kernels import action_ntk
 from grim_jax.errors import InputError
-from grim_jax.execution.rescoring import family_for
-from grim_jax.execution.states import states_under
+from grim_jax.execution.states import boundaries
 from grim_jax.files import read_archive, write_archive
-from grim_jax.pipeline.methods import own_networks
 from grim_jax.pipeline.user_code import Code
 from grim_jax.policy import Policy
-from grim_jax.storage.folder import Finished, Folder
+from grim_jax.storage.folder import Folder
 
 MAX_STATES = 1024
 COLUMNS = ["method", "seed", "after", "task", "other_task", "mean_cosine", "mean_abs_cosine"]
@@ -39,36 +36,13 @@ def measure_kernels(
     """Write `ntk.csv` and `ntk.npz`. Each game's teacher collects the states, afresh."""
     if not 2 <= states <= MAX_STATES:
         raise InputError(f"--states must be from 2 to {MAX_STATES}, not {states}")
-    folder.require_whole()
-    family, own = family_for(folder.spec, folder.tasks, code.families), own_networks(code.methods)
-    stages = list(folder.finished())
-    teachers = {(s.method, s.seed, s.task): s for s in stages if s.kind == "teacher"}
-    collected: dict[tuple[str, int], Array] = {}
-
-    def states_of(teacher: Finished) -> Array:
-        if (teacher.key, teacher.seed) not in collected:
-            rules = folder.method_config(teacher.method).env
-            policy = folder.policy(teacher, own)
-            found = states_under(rules, family, policy, teacher.task, states, teacher.seed)
-            collected[teacher.key, teacher.seed] = found
-        return collected[teacher.key, teacher.seed]
-
     rows, matrices, shown = [], {}, dict[str, int]()
-    known: dict[tuple[object, ...], list[list[object]]] = {}
-    for ltm in (stage for stage in stages if stage.kind == "ltm"):
-        theirs = [teachers.get((ltm.method, ltm.seed, task)) for task in folder.tasks]
-        if not all(theirs):
-            continue
-        key = (ltm.key, ltm.seed, *(teacher.key for teacher in theirs if teacher))
-        show = shown.setdefault(ltm.method, ltm.seed) == ltm.seed
-        if show or key not in known:
-            tell(f"{ltm.method}, seed {ltm.seed}, after {ltm.task}")
-            batch = jnp.concatenate([states_of(teacher) for teacher in theirs if teacher])
-            kernel = np.asarray(_cosines(folder.policy(ltm, own), batch))
-            known[key] = block_means(kernel, folder.tasks)
-            if show:
-                matrices[f"{ltm.method} {ltm.task}"] = kernel
-        rows += [[ltm.method, ltm.seed, ltm.task, *means] for means in known[key]]
+    for ltm, policy, batch in boundaries(folder, states, code):
+        tell(f"{ltm.method}, seed {ltm.seed}, after {ltm.task}")
+        kernel = np.asarray(_cosines(policy, batch))
+        if shown.setdefault(ltm.method, ltm.seed) == ltm.seed:
+            matrices[f"{ltm.method} {ltm.task}"] = kernel
+        rows += [[ltm.method, ltm.seed, ltm.task, *m] for m in block_means(kernel, folder.tasks)]
     if not rows:
         raise InputError(f"{folder.path} has no finished LTM yet")
     write_archive(folder.path / "ntk.npz", matrices)

@@ -25,7 +25,14 @@ def aggregates(
 ) -> Figure:
     """Each method's mean as a line, in its 95% interval. With under 5 seeds, a dot per seed."""
     tables = tables_of(run)
-    table = statistics.aggregates(tables)
+    return draw_aggregates(
+        statistics.aggregates(tables), ax, measure, colours(tables.methods, palette)
+    )
+
+
+def draw_aggregates(
+    table: pd.DataFrame, ax: Axes | None = None, measure: str | None = None, colour: Palette = None
+) -> Figure:
     measures, methods = (
         _chosen(table["measure"].unique(), measure, ax),
         list(table["method"].unique()),
@@ -33,7 +40,7 @@ def aggregates(
     figure, axes = panels(ax, len(measures), 3, (2.7, 0.3 + 0.36 * len(methods)), sharey=True)
     for panel, name in zip(axes, measures, strict=True):
         _estimates(
-            panel, table[table["measure"] == name], methods, colours(tables.methods, palette)
+            panel, table[table["measure"] == name], methods, colour or colours(methods, None)
         )
         panel.set_xlabel(_TITLES[name])
     return figure
@@ -161,7 +168,7 @@ def _estimates(
 ) -> None:
     for row in table.itertuples():
         y, shade = methods.index(row.method), colour[row.method]
-        if row.seeds >= statistics.MIN_SEEDS:
+        if not np.isnan(row.low):
             ax.barh(y, row.high - row.low, 0.5, row.low, color=shade, alpha=0.6)
         else:
             dots = np.array(row.by_seed.split(), float)

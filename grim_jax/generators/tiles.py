@@ -101,7 +101,12 @@ _ADAM = optax.scale_by_adam(b2=0.99)
 
 
 def descend(
-    scale: optax.GradientTransformation, c: TilesConfig, network: Params, gradient: Params, state: TilesState, steps: int
+    scale: optax.GradientTransformation,
+    c: TilesConfig,
+    network: Params,
+    gradient: Params,
+    state: TilesState,
+    steps: int,
 ) -> tuple[Params, TilesState]:
     """One of `steps` updates. The rate rises briefly, then falls to 0."""
     direction, optimiser = scale.update(gradient, state.optimiser)

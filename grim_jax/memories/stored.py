@@ -148,7 +148,7 @@ class LimitedStates(Stored):
     def learn(self, work: Work, current: Collected) -> list[Result]:
         results = []
         for kept, new in zip(work.lineages(self.role), self._shuffled(work, current), strict=True):
-            old = next(kept, {})
+            old: Params = next(kept, {})
             if work.cycle > 1:  # The oldest stream is this game's own.
                 old = {f"game_{i}": old[f"game_{i + 1}"] for i in range(len(old) - 1)}
             results.append(Result(Record(), streams.pack(old, new, self.budget)))

@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 
 from grim_jax.networks.tiles import quantile
+from grim_jax.stage import PyTree
 
 RANK = 16
 """The size of a code's embedding."""
@@ -87,7 +88,7 @@ class FrameNetwork(nn.Module):
         table, places = self._table(words), self.side**2
         chances = jax.random.uniform(key, (self.frames * places, n))
 
-        def tile(carry: tuple[Array, ...], i: Array) -> tuple[tuple[Array, ...], Array]:
+        def tile(carry: PyTree, i: Array) -> tuple[PyTree, Array]:
             grid, so_far, last = carry
             frame, place = jnp.divmod(i, places)
             so_far, last = jnp.where(place == 0, 0, so_far), jnp.where(place == 0, so_far, last)

@@ -90,7 +90,8 @@ def _from_file(name: str, task: str, config: Config, spec: Spec) -> Pretrained:
     if imported:  # Its input scale and its actions are not settings, so a key would miss them.
         digest.update(json.dumps(policy.network.describe(), sort_keys=True).encode())
     assert isinstance(policy.network, NetworkConfig)  # `load_policy` has refused a user's.
-    return Pretrained(config.teacher, policy.network, digest.hexdigest(), lambda seed: params)
+    steps = zoo.steps(name) if zoo.is_named(name) else None
+    return Pretrained(config.teacher, policy.network, digest.hexdigest(), lambda _: params, steps)
 
 
 def _from_run(folder: Folder, config: Config, spec: Spec) -> dict[str, Pretrained]:
@@ -108,11 +109,13 @@ def _from_run(folder: Folder, config: Config, spec: Spec) -> dict[str, Pretraine
                 raise InputError(
                     f"{folder.path} has no finished {task} teacher for seed {lacking[0]}"
                 )
-            network = folder.network(method, key)
+            network, record = folder.network(method, key), folder.store.record(key, config.seeds[0])
             assert isinstance(network, NetworkConfig)
-            found[task] = Pretrained(
-                config.teacher, network, key, partial(folder.store.weights, key)
-            )
+            if record.bytes:  # An agent file's teachers have only scores.
+                weights = partial(folder.store.weights, key)
+                found[task] = Pretrained(
+                    config.teacher, network, key, weights, record.steps or None
+                )
     if not found:
         raise InputError(f"{folder.path} has a teacher for none of {', '.join(config.tasks)}")
     return found

@@ -125,7 +125,8 @@ class Pretrained:
     digest: str
     weights: Callable[[int], Params]
     """By seed."""
-    revision, section, game_steps = 1, "teacher", None
+    game_steps: int | None = None
+    revision, section = 1, "teacher"
 
     def identity(self) -> Mapping[str, object]:
         settings = frozen.changed(replace(self.config, network=self.network), "teacher")

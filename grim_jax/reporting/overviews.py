@@ -9,6 +9,7 @@ from grim_jax import statistics
 from grim_jax.config.schema import Config
 from grim_jax.errors import InputError
 from grim_jax.execution.kernels import read_kernels
+from grim_jax.reporting import needs
 from grim_jax.results import tables
 from grim_jax.results.study import Study
 from grim_jax.results.tables import Tables
@@ -21,7 +22,8 @@ MEASURES_IN_WORDS = (
     "just after it. Both run from random play (0) to the teacher (1)."
 )
 _FIRE = {"after-noops": "FIRE after them", "before-noops": "FIRE before them", "never": "no FIRE"}
-_KEPT = {"generator": "a generator", "fisher": "a Fisher", "regulariser": "a regulariser's arrays"}
+TITLES = {"retained": "average performance", "auc_transfer": "AUC transfer"}
+TITLES |= {"zero_shot_transfer": "zero-shot transfer", "human_normalised": "human-normalised"}
 
 
 def protocol(config: Config, spec: Spec) -> str:
@@ -71,13 +73,19 @@ def students(results: Tables) -> pd.DataFrame:
 
 
 def estimates(aggregates: pd.DataFrame) -> pd.DataFrame:
-    """`statistics.aggregates` with a row per method."""
+    """`statistics.aggregates`, or a table like it, with a row per method."""
     rows: dict[str, dict[str, object]] = {}
     for row in aggregates.itertuples():
         cells = rows.setdefault(row.method, {"method": row.method, "seeds": row.seeds})
         fewer = _fewer(row.seeds, cells["seeds"])
-        cells[row.measure] = _estimate(row.mean, row.low, row.high) + fewer
+        title = TITLES.get(row.measure, row.measure.replace("_", " "))
+        cells[title] = _estimate(row.mean, row.low, row.high) + fewer
     return pd.DataFrame(rows.values()).fillna("-")
+
+
+def others(measures: pd.DataFrame) -> pd.DataFrame:
+    """As `estimates`, for the measures that `statistics.aggregates` lacks."""
+    return estimates(measures[~measures["measure"].isin(statistics.MEASURES)])
 
 
 def differences(gaps: pd.DataFrame) -> pd.DataFrame:
@@ -99,21 +107,23 @@ def sweep(points: pd.DataFrame) -> pd.DataFrame:
 
 def costs(study: Study) -> pd.DataFrame:
     """What each method carries between games beside the LTM, and its seconds by kind of stage."""
-    facts, kinds = tables.stage_facts(study.finished), ("teacher", "ltm", "memory")
-    held = set(facts[facts["bytes"] > 0][["method", "stage"]].itertuples(index=False, name=None))
-    facts["stage"] = facts["stage"].replace({"twin": "teacher", **dict.fromkeys(_KEPT, "memory")})
+    facts, table = tables.stage_facts(study.finished), needs.in_words(study)
+    kinds = {Kind.TWIN: "teacher", Kind.COLUMN: "teacher", **dict.fromkeys(MEMORIES, "memory")}
+    facts["stage"] = facts["stage"].replace(kinds)
     seconds = (
         facts.groupby(["method", "stage", "seed"])["seconds"].sum().groupby(level=[0, 1]).mean()
     )
-    rows = []
-    for method, entry in study.methods.items():
-        words = _KEPT | ({"generator": "real states"} if entry.stores_states else {})
-        kept = " and ".join(words[kind] for kind in MEMORIES if (method, kind) in held)
-        times = (f"{seconds.get((method, kind), 0):,.0f}" for kind in kinds)
-        rows.append([method, kept or "nothing", f"{entry.stored_bytes:,}", *times])
-    return pd.DataFrame(
-        rows, columns=["method", "stores", "bytes", *(f"{k} seconds" for k in kinds)]
-    )
+    table.insert(2, "bytes", [f"{entry.stored_bytes:,}" for entry in study.methods.values()])
+    for kind in "teacher", "ltm", "memory":
+        table[f"{kind} seconds"] = [f"{seconds.get((m, kind), 0):,.0f}" for m in study.methods]
+    return table
+
+
+def plasticity(table: pd.DataFrame) -> pd.DataFrame:
+    """`plasticity.csv` over seeds."""
+    groups = table.groupby(["method", "after"], sort=False)
+    rows = [[*names, _cell(g["dormant"], 3), _cell(g["rank"], 1)] for names, g in groups]
+    return pd.DataFrame(rows, columns=["method", "after", "dormant", "rank"])
 
 
 def kernel_damage(error: InputError) -> str:
@@ -155,6 +165,8 @@ def notes(study: Study) -> list[str]:
     for method, entry in study.methods.items():
         if entry.stores_states and (size := entry.stored_bytes):
             lines.append(f"{method} stores real states: {size / 1e6:,.1f} MB per seed.")
+    if any(entry.borrows for entry in study.methods.values()):
+        lines.append("Game steps marked + leave out those behind given teachers or an agent file.")
     if len({frozenset(seeds) for _, seeds in table.groupby("method")["seed"]}) > 1:
         lines.append("Methods have different seeds, so compare them by their paired differences.")
     return lines + [line for folder in study.folders for line in _troubles(folder)]

@@ -2,7 +2,7 @@
 
 import base64
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from html import escape
 from pathlib import Path
 
@@ -12,9 +12,10 @@ from matplotlib.figure import Figure
 from grim_jax import figures, statistics
 from grim_jax.errors import InputError
 from grim_jax.execution.kernels import read_kernels
+from grim_jax.figures.comparisons import draw_aggregates
 from grim_jax.figures.pictures import draw_kernels, draw_states, samples
 from grim_jax.files import replace_file
-from grim_jax.reporting import overviews
+from grim_jax.reporting import needs, overviews
 from grim_jax.results import tables as measured
 from grim_jax.results.study import Study
 from grim_jax.results.tables import Tables, write_csv
@@ -38,6 +39,8 @@ def write_statistics(study: Study, out: Path, baseline: str | None = None) -> No
     found = {
         "differences": statistics.paired_differences(tables, baseline),
         "aggregates": statistics.aggregates(tables),
+        "measures": statistics.measures(tables),
+        "methods": needs.needs(study),
         "retention": statistics.retention_matrix(tables),
         "curves": statistics.curves(tables),
         "training_curves": statistics.training_curves(tables),
@@ -50,22 +53,47 @@ def write_statistics(study: Study, out: Path, baseline: str | None = None) -> No
 
 def write_page(study: Study, out: Path, baseline: str | None = None) -> None:
     """Write the page, and each of its figures as PNG and PDF."""
-    title = escape(", ".join(folder.path.resolve().name for folder in study.folders))
     tables = measured.of_study(study, in_progress=True)
     parts = [
         _text(f"{', then '.join(study.tasks)}. Seeds {', '.join(map(str, study.seeds))}."),
         *map(_text, [*overviews.protocols(study), *overviews.notes(study)]),
-        *comparisons(tables, baseline),
+        *comparisons(tables, baseline, study),
         *_games(tables),
         f"<h2>Memory and time</h2>{_table(overviews.costs(study))}",
         _text(
             "Bytes are what crosses from one game to the next beside the LTM. Seconds are per "
-            "seed, compiling included, and a shared stage counts for each method."
+            "seed, compiling included, and a shared stage counts for each method. Game steps are "
+            "all that one seed's training plays, its teachers' included."
         ),
         *_states(study),
         *_training(tables),
         *_kernels(study),
     ]
+    _write(", ".join(folder.path.resolve().name for folder in study.folders), parts, out)
+
+
+def write_orders(orders: Sequence[Study], out: Path) -> None:
+    """The tables and page of several orders of the same games."""
+    each = [measured.of_study(order) for order in orders]
+    summaries = {number: tables.summary for number, tables in enumerate(each, 1)}
+    write_csv(out / "summary.csv", pd.concat(summaries, names=["order"]).reset_index(0))
+    write_csv(out / "measures.csv", means := statistics.over_orders(each))
+    parts: list[Part] = [
+        _text(f"Order {i}: {', then '.join(order.tasks)}.") for i, order in enumerate(orders, 1)
+    ]
+    parts += map(_text, [*overviews.protocols(orders[0]), overviews.MEASURES_IN_WORDS])
+    if len(main := means[means["measure"].isin(statistics.MEASURES)]):
+        parts += [
+            _table(needs.beside(overviews.estimates(main), orders[0])),
+            ("aggregates", "Each method over orders and seeds", draw_aggregates(main)),
+            _text("A line is the mean. A bar is its 95% interval, over both orders and seeds."),
+            f"<h2>Other measures</h2>{_table(overviews.others(means))}",
+        ]
+    _write(f"{orders[0].folders[0].path.resolve().name}, over {len(orders)} orders", parts, out)
+
+
+def _write(name: str, parts: Sequence[Part], out: Path) -> None:
+    title = escape(name)
     body = "\n".join(part if isinstance(part, str) else _image(out, *part) for part in parts)
     replace_file(
         out / "report.html",
@@ -75,17 +103,20 @@ def write_page(study: Study, out: Path, baseline: str | None = None) -> None:
     )
 
 
-def comparisons(tables: Tables, baseline: str | None) -> Iterator[Part]:
+def comparisons(tables: Tables, baseline: str | None, study: Study | None = None) -> Iterator[Part]:
     if not len(means := statistics.aggregates(tables)):
         return
     yield "<h2>Retention and learning</h2>"
     yield _text(overviews.MEASURES_IN_WORDS)
-    yield _table(overviews.estimates(means))
+    table = overviews.estimates(means)
+    yield _table(needs.beside(table, study) if study else table)
     yield "aggregates", "Each method's retention and learning", figures.aggregates(tables)
     yield _text(
         f"A line is the mean, and a bar its 95% interval. With under {statistics.MIN_SEEDS} seeds "
         "an interval would be too narrow, so each seed is a dot."
     )
+    if len(others := overviews.others(statistics.measures(tables).query("task == 'all'"))):
+        yield f"<details><summary>Other measures</summary>{_table(others)}</details>"
     if len(gaps := statistics.paired_differences(tables, baseline)):
         yield f"<h2>Differences from {escape(gaps['baseline'].iloc[0])}</h2>"
         yield _text(

@@ -15,8 +15,10 @@ from rich.table import Table
 from grim_jax import statistics
 from grim_jax.config.schema import Config
 from grim_jax.engine.driver import OnProgress, Totals
-from grim_jax.reporting import overviews
+from grim_jax.execution.orders import all_orders
+from grim_jax.reporting import needs, overviews
 from grim_jax.results import tables
+from grim_jax.results.run import Run
 from grim_jax.results.study import Study
 from grim_jax.spec import Spec
 from grim_jax.storage.records import Record
@@ -113,10 +115,15 @@ def print_summary(study: Study, baseline: str | None = None) -> None:
     console.print("Cells are the mean ± the standard deviation over seeds.")
     lines = [*overviews.notes(study), *overviews.kernel_troubles(study)]
     if len(means := statistics.aggregates(results)):
-        show("over games", overviews.estimates(means))
+        show("over games", needs.beside(overviews.estimates(means), study))
         lines.insert(0, overviews.MEASURES_IN_WORDS)
     gaps = statistics.paired_differences(results, baseline)
     if len(gaps := gaps[gaps["task"] == statistics.ALL]):
         title = f"minus {gaps['baseline'].iloc[0]}, paired by seed"
         show(title, overviews.differences(gaps).drop(columns="game"))
+    if len(orders := all_orders(study.folders[0])) > 1 and len(study.folders) == 1:
+        means = statistics.over_orders(Run(study.folders[0].path))
+        if len(means := means[means["measure"].isin(statistics.MEASURES)]):
+            title = f"over {len(orders)} orders; the tables above are the first's"
+            show(title, needs.beside(overviews.estimates(means), study))
     console.print("\n".join(["", *lines]), soft_wrap=True)

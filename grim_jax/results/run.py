@@ -12,6 +12,7 @@ from grim_jax.config.files import preset
 from grim_jax.config.schema import Config
 from grim_jax.envs.tasks import game_of, named, task_name
 from grim_jax.errors import InputError
+from grim_jax.execution.orders import all_orders
 from grim_jax.execution.rescoring import policy_on
 from grim_jax.generators.base import Sampler
 from grim_jax.generators.own import OwnGenerator
@@ -70,6 +71,11 @@ class Run:
     @property
     def tasks(self) -> list[str]:
         return self._folder.tasks
+
+    @property
+    def orders(self) -> list["Run"]:
+        """This run, then one for each other order of its games."""
+        return [Run(folder.path) for folder in all_orders(self._folder)]
 
     @property
     def tables(self) -> Tables:

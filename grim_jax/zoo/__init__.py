@@ -39,13 +39,22 @@ def locate(path: str | os.PathLike[str]) -> Path:
     raise unknown("zoo teacher", wanted, games(), advice, cutoff=0)
 
 
+def steps(name: str) -> int:
+    """The game steps that trained a teacher, such as `zoo:krull`."""
+    return int(_facts()[locate(name).stem]["steps"])
+
+
 def listing() -> str:
     """Each teacher's score, as `experiments/zoo/train.py` measured it, and the protocol."""
     rows = [["teacher", "score", "standard error", "with sticky actions", "steps", "FIRE"]]
-    with open(FOLDER / "scores.csv", encoding="utf-8", newline="") as file:
-        for row in csv.DictReader(file):
-            scores = [f"{float(row[name]):,.1f}" for name in ("score", "score_error", "sticky")]
-            rows.append([PREFIX + row["game"], *scores, f"{int(row['steps']):,}", row["fire"]])
+    for game, row in _facts().items():
+        scores = [f"{float(row[name]):,.1f}" for name in ("score", "score_error", "sticky")]
+        rows.append([PREFIX + game, *scores, f"{int(row['steps']):,}", row["fire"]])
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
     lines = ["  ".join([name.ljust(first), *map(str.rjust, rest, widths)]) for name, *rest in rows]
     return "\n".join([*lines, "", PROTOCOL])
+
+
+def _facts() -> dict[str, dict[str, str]]:
+    with open(FOLDER / "scores.csv", encoding="utf-8", newline="") as file:
+        return {row["game"]: row for row in csv.DictReader(file)}
