@@ -3,13 +3,16 @@ PYTHON ?= python3
 # The install compiles no bytecode, so the first import must be free to keep its own.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: quickstart test lint floors
+.PHONY: quickstart test test-all lint floors
 
 quickstart: .venv/installed
 	.venv/bin/grim-jax run quickstart --out runs/quickstart
 
 test: .venv/installed-dev
-	.venv/bin/pytest -n 2 --dist loadfile
+	.venv/bin/pytest -n 2 --dist loadfile -m 'not system'
+
+test-all: test .venv/installed-peers
+	.venv/bin/pytest -n 2 --dist loadfile -m system
 
 lint: .venv/installed-dev
 	.venv/bin/ruff check .
@@ -23,7 +26,7 @@ floors:
 	.venv-floors/bin/pip install --quiet uv pytest pytest-xdist hypothesis
 	.venv-floors/bin/uv pip install --quiet --python .venv-floors --resolution lowest-direct \
 		--requirement pyproject.toml --extra slurm --extra tensorboard --editable .
-	.venv-floors/bin/pytest -n 2 --dist loadfile --ignore tests/test_notebooks.py
+	.venv-floors/bin/pytest -n 2 --dist loadfile -m 'not system' --ignore tests/test_notebooks.py
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -32,4 +35,8 @@ floors:
 
 .venv/installed-dev: .venv/installed
 	.venv/bin/pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+.venv/installed-peers: .venv/installed-dev
+	.venv/bin/pip install --quiet --no-compile --constraint constraints.txt --editable '.[peers]'
 	touch $@

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from grim_jax import Context
 from grim_jax.generators import codebook
 from grim_jax.generators.config import TilesConfig
-from grim_jax.generators.tiles import Tiles, _some_places
-from grim_jax.networks.tiles import TileNetwork, _quantile
+from grim_jax.generators.tiles import Tiles, some_places
+from grim_jax.networks.tiles import TileNetwork, quantile
 from grim_jax.spec import Spec
 
 KEY = jax.random.key(0)
@@ -43,7 +43,7 @@ def test_a_codebook_without_room_takes_the_means_of_clusters():
 def test_a_draw_inverts_the_distribution_across_blocks():
     masses = np.random.default_rng(0).integers(0, 4, 70)
     points = (np.arange(masses.sum()) + 0.5) / masses.sum()
-    drawn = jax.jit(_quantile)(np.tile(masses, (len(points), 1)).astype("float32"), points)
+    drawn = jax.jit(quantile)(np.tile(masses, (len(points), 1)).astype("float32"), points)
     np.testing.assert_array_equal(drawn, np.repeat(np.arange(70), masses))
 
 
@@ -67,7 +67,7 @@ def test_the_network_draws_states_as_often_as_it_predicts_them():
 
 def test_the_places_trained_on_stand_for_all_places_equally():
     is_background = np.tile(np.arange(10) % 3 > 0, (20_000, 1))
-    at, weights = jax.jit(_some_places, static_argnums=2)(KEY, is_background, 3)
+    at, weights = jax.jit(some_places, static_argnums=2)(KEY, is_background, 3)
     np.testing.assert_allclose(np.bincount(at.ravel(), weights.ravel()) / 20_000, 1, atol=0.06)
 
 
