@@ -42,7 +42,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _call(command: str, **arguments: Any) -> None:
-    names = _PROTOCOL if command in ("eval", "play", "ntk", "import-teacher") else _SETTINGS
+    names = _SETTINGS if "config" in arguments else _PROTOCOL
     changes = {name: arguments.pop(name) for name in names if name in arguments}
     if command == "config":
         print(to_toml(preset(arguments["config"], **changes)), end="")

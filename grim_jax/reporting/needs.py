@@ -16,13 +16,12 @@ _KEPT = {
 
 def needs(study: Study) -> pd.DataFrame:
     """`methods.csv`. Steps are for one seed, and are empty in a folder of format 1."""
-    held = {(stage.method, stage.kind) for stage in study.finished if stage.record.bytes}
     rows = []
     for method, entry in study.methods.items():
         words = _KEPT | ({Kind.GENERATOR: "real states"} if entry.stores_states else {})
-        kept = [words[kind] for kind in words if (method, kind) in held]
-        ltms = sum(stage.kind == Kind.LTM for stage in entry.stages)
-        kept += ["every game and teacher"] * (ltms == 1 and len(study.tasks) > 1)
+        kinds = [stage.kind for stage in entry.stages]
+        kept = [words[kind] for kind in words if kind in kinds]
+        kept += ["every game and teacher"] * (kinds.count(Kind.LTM) == 1 and len(study.tasks) > 1)
         facts = entry.stored_bytes, entry.needs_label, entry.game_steps or None, entry.borrows
         rows.append([method, " and ".join(kept) or "nothing", *facts])
     columns = ["method", "stores", "bytes", "needs_label", "game_steps", "borrows"]

@@ -147,7 +147,8 @@ def notes(study: Study) -> list[str]:
     for (task, method), group in table.groupby(["task", "method"], sort=False):
         if left_out := group["retained"].isna().sum():
             text = f"{task}: retained and forgetting leave out {left_out} of {len(group)} seeds"
-            text += ", whose teacher is no better than random"
+            known = group["teacher"].notna().any()
+            text += f", whose teacher is {'no better than random' if known else 'not in this run'}"
             alike.setdefault(text, []).append(str(method))
     ends = table if len(table) else tables.retention(tables.of_study(study), Kind.SCRATCH)
     done = ends.groupby("method")["seed"].nunique()

@@ -49,7 +49,7 @@ def test_two_games_an_export_and_a_third_equal_three_in_one_run(home, method):
     assert later.stages.query("stage == 'teacher' and bytes > 0")["train_task"].tolist() == [C]
 
 
-def test_an_agent_is_a_policy_and_brings_its_method(home):
+def test_an_agent_is_a_policy_and_brings_its_method(home, capsys):
     policy = grim_jax.load_policy(home / "real.npz")
     assert same_bits(policy.params, grim_jax.load(home / "three").policy("real", 1, B).params)
     config = grim_jax.preset(home / "toy.toml")
@@ -59,6 +59,8 @@ def test_an_agent_is_a_policy_and_brings_its_method(home):
     assert (later.methods, later.tasks) == (["real"], [A, B, C])
     for command in ["ntk", "--states", "2"], ["eval"], ["play", "--steps", "2"]:
         assert main([command[0], str(later.path), *command[1:]]) == 0
+    said = capsys.readouterr().out
+    assert "teacher is not in this run" in said and "nothing" not in said
     assert main(["export", str(later.path), "--out", str(home / "third.npz")]) == 0
     assert grim_jax.load_policy(home / "third.npz").origin.tasks == (A, B, C)
 
