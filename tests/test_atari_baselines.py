@@ -10,7 +10,7 @@ pytestmark = [pytest.mark.system, pytest.mark.usefixtures("no_page")]
 SLIM = {"channels": [4, 4, 4], "hidden": [16]}
 TOY = {
     "ltm": {"steps": 40, "window": 40, "eval_period": 40, "envs": 2, "batch_size": 4}
-    | {"normalisation_states": 32, "pool_size": 16, "network": SLIM},
+    | {"update_period": 8, "normalisation_states": 32, "pool_size": 16, "network": SLIM},
     "generator": {"states": 64},
     "tiles": {"steps": 2, "codes": 16, "choices": 8, "width": 8, "batch_size": 4, "places": 2},
     "eval": {"episodes": 2, "max_steps": 10},
