@@ -53,8 +53,9 @@ def _call(command: str, **arguments: Any) -> None:
         return
 
     from grim_jax import commands
-    from grim_jax.engine.compiling import pinned
+    from grim_jax.engine.compiling import keep_programs, pinned
 
+    keep_programs()
     if command == "sweep":
         lists = {k: v for k, v in changes.items() if get_origin(_SETTINGS[k].type) is not tuple}
         arguments["grid"] = grid = {k: v for k, v in map(_axis, lists.items()) if len(v) > 1}

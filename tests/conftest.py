@@ -7,6 +7,7 @@ from importlib.metadata import version
 if version("jaxlib").startswith("0.10."):
     os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
 os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "true"  # Stages keep the level that they ask for.
+os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"  # Some tests count compilations.
 os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ["JAX_NUMPY_RANK_PROMOTION"] = "raise"
 

@@ -10,8 +10,11 @@ from typing import Any, NamedTuple
 
 import jax
 from jax.sharding import Mesh
+from platformdirs import user_cache_dir
 
 from grim_jax.stage import PyTree
+
+CACHE_BYTES = 500_000_000
 
 
 class Shape(NamedTuple):
@@ -78,6 +81,17 @@ def pinned() -> Iterator[None]:
         jax.threefry_partitionable(True),
     ):
         yield
+
+
+def keep_programs() -> None:
+    """Have JAX store compiled programs between commands, unless the user has a folder for them.
+
+    Its keys cover its version and the processor's instructions, so machines can share a home.
+    """
+    if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
+        jax.config.update("jax_compilation_cache_dir", user_cache_dir("grim_jax"))
+        jax.config.update("jax_compilation_cache_max_size", CACHE_BYTES)
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
 
 
 def keep_freed_memory() -> None:

@@ -34,7 +34,8 @@ def test_a_printed_preset_reads_back_and_can_be_planned(name, tmp_path):
     assert read(tmp_path, to_toml(config)) == config
     for method in config.methods:
         nodes = plan(MethodTable(config, {}).recipe(method))
-        assert tuple(node.task for node in nodes if node.kind == "ltm") == config.tasks
+        games = [node.task.partition("#")[0] for node in nodes if node.kind == "ltm"]
+        assert tuple(games) == config.tasks * config.cycles
 
 
 @pytest.mark.parametrize(
@@ -66,7 +67,7 @@ def valid_values(setting):
         values = st.integers(1 if low is None else low, high)
     elif kind is float:
         values = st.floats(low or 0, high, exclude_min=low is None)
-    elif setting.name == "teachers":
+    elif setting.name in ("teachers", "start_from"):  # A relative path would gain its folder.
         values = st.sampled_from(["zoo", "zoo:pong", '/a "b", c.npz'])
     else:
         values = st.sampled_from(get_args(kind)) if get_args(kind) else st.from_type(kind)

@@ -1,0 +1,26 @@
+import os
+import subprocess
+import sys
+
+import jax
+import pytest
+
+import grim_jax
+from grim_jax.policy import fresh_policy
+
+
+@pytest.mark.system
+def test_a_second_command_reads_the_first_ones_programs(tmp_path):
+    config = grim_jax.preset("smoke")
+    fresh_policy(config.ltm.network, config.spec, jax.random.key(0)).save(tmp_path / "policy.npz")
+    program = "import sys; from grim_jax.cli import main; sys.exit(main())"
+    line = [sys.executable, "-c", program, "eval", tmp_path / "policy.npz", "--tasks", "breakout"]
+    env = os.environ | {"HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path)}
+    env |= {"JAX_ENABLE_COMPILATION_CACHE": "true", "JAX_LOG_COMPILES": "true"}
+    env.pop("JAX_COMPILATION_CACHE_DIR", None)
+    first, second = (
+        subprocess.run(line, env=env, capture_output=True, text=True, check=True) for _ in range(2)
+    )
+    hit = "cache hit for 'jit__chunk'"
+    assert hit not in first.stderr and hit in second.stderr and first.stdout == second.stdout
+    assert list(tmp_path.glob("**/grim_jax/jit__chunk-*"))
