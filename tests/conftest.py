@@ -1,6 +1,7 @@
 import os
 import signal
 from importlib.metadata import version
+from pathlib import Path
 
 # The tests' programs are tiny, so compiling is most of their time. XLA aborts on a flag that it
 # does not know, so this one is kept to the version that we pin.
@@ -23,6 +24,14 @@ settings.register_profile("quick", derandomize=True, max_examples=25, deadline=N
 settings.load_profile("quick")
 # A shell's background job starts with Ctrl-C ignored, and some tests press it.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def room_for_programs():
+    """Every compiled kernel maps memory, and XLA crashes at Linux's limit of 65,530 maps."""
+    maps = Path("/proc/self/maps")
+    if maps.exists() and maps.read_bytes().count(b"\n") > 25_000:
+        jax.clear_caches()
 
 
 @pytest.fixture
