@@ -11,8 +11,8 @@ quickstart: .venv/installed
 test: .venv/installed-dev
 	.venv/bin/pytest -n 2 --dist loadfile -m 'not system'
 
-test-all: test .venv/installed-peers
-	.venv/bin/pytest -n 2 --dist loadfile -m system
+test-all: .venv/installed-peers
+	.venv/bin/pytest -n 2 --dist loadfile
 
 lint: .venv/installed-dev
 	.venv/bin/ruff check .

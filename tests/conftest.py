@@ -2,13 +2,18 @@ import os
 import signal
 from importlib.metadata import version
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 # The tests' programs are tiny, so compiling is most of their time. XLA aborts on a flag that it
 # does not know, so this one is kept to the version that we pin.
 if version("jaxlib").startswith("0.10."):
     os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
 os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "true"  # Stages keep the level that they ask for.
-os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"  # Some tests count compilations.
+if "PYTEST_XDIST_WORKER" not in os.environ:  # Workers and commands share what any has compiled.
+    PROGRAMS = TemporaryDirectory()
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = PROGRAMS.name
+    os.environ["JAX_COMPILATION_CACHE_MAX_SIZE"] = str(10**9)  # Given a size, JAX locks the folder.
+    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
 os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ["JAX_NUMPY_RANK_PROMOTION"] = "raise"
 

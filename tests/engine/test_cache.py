@@ -15,9 +15,8 @@ def test_a_second_command_reads_the_first_ones_programs(tmp_path):
     fresh_policy(config.ltm.network, config.spec, jax.random.key(0)).save(tmp_path / "policy.npz")
     program = "import sys; from grim_jax.cli import main; sys.exit(main())"
     line = [sys.executable, "-c", program, "eval", tmp_path / "policy.npz", "--tasks", "breakout"]
-    env = os.environ | {"HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path)}
-    env |= {"JAX_ENABLE_COMPILATION_CACHE": "true", "JAX_LOG_COMPILES": "true"}
-    env.pop("JAX_COMPILATION_CACHE_DIR", None)
+    env = {name: value for name, value in os.environ.items() if "CACHE" not in name}
+    env |= {"HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path), "JAX_LOG_COMPILES": "true"}
     first, second = (
         subprocess.run(line, env=env, capture_output=True, text=True, check=True) for _ in range(2)
     )

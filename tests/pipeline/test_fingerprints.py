@@ -108,7 +108,7 @@ def scaled(x, y):
         (jax.grad(scaled, 0), jax.grad(scaled, 1)),
         (jax.grad(scaled), jax.jit(scaled)),
         (operator.lt, operator.gt),
-        (pd.DataFrame({"a": [1.0]}), pd.DataFrame({"a": [2.0]})),
+        ([pd.DataFrame({"a": [1.0]})], [pd.DataFrame({"a": [2.0]})]),
     ],
 )
 def test_what_a_library_makes_counts_with_its_arguments(a, b):
