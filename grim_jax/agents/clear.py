@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from grim_jax.agents.acting import act, outcome, start
-from grim_jax.agents.collection import EPSILON, Collected
+from grim_jax.agents.collection import EPSILON, Collected, Collection
 from grim_jax.agents.config import TeacherConfig
 from grim_jax.agents.replay import Replay
 from grim_jax.envs.base import Env
@@ -55,7 +55,7 @@ class Experience:
 
     @property
     def stride(self) -> int:
-        return max(1, min(32, self.steps // 2000))
+        return Collection(self.env, self.steps).stride
 
     def init(self, key: Array, policy: Policy) -> Collected:
         actor, spec = start(self.env, key, self.stride), self.env.spec

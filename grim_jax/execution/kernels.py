@@ -37,12 +37,16 @@ def measure_kernels(
     if not 2 <= states <= MAX_STATES:
         raise InputError(f"--states must be from 2 to {MAX_STATES}, not {states}")
     rows, matrices, shown = [], {}, dict[str, int]()
-    for ltm, policy, batch in boundaries(folder, states, code):
-        tell(f"{ltm.method}, seed {ltm.seed}, after {ltm.task}")
-        kernel = np.asarray(_cosines(policy, batch))
-        if shown.setdefault(ltm.method, ltm.seed) == ltm.seed:
-            matrices[f"{ltm.method} {ltm.task}"] = kernel
-        rows += [[ltm.method, ltm.seed, ltm.task, *m] for m in block_means(kernel, folder.tasks)]
+    known: dict[tuple[object, ...], list[list[object]]] = {}
+    for ltm, policy, batch, key in boundaries(folder, states, code):
+        show = shown.setdefault(ltm.method, ltm.seed) == ltm.seed
+        if show or key not in known:
+            tell(f"{ltm.method}, seed {ltm.seed}, after {ltm.task}")
+            kernel = np.asarray(_cosines(policy, batch))
+            known[key] = block_means(kernel, folder.tasks)
+            if show:
+                matrices[f"{ltm.method} {ltm.task}"] = kernel
+        rows += [[ltm.method, ltm.seed, ltm.task, *means] for means in known[key]]
     if not rows:
         raise InputError(f"{folder.path} has no finished LTM yet")
     write_archive(folder.path / "ntk.npz", matrices)

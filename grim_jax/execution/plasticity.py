@@ -23,7 +23,7 @@ def measure_plasticity(
     if not 2 <= states <= MAX_STATES:
         raise InputError(f"--states must be from 2 to {MAX_STATES}, not {states}")
     rows = []
-    for ltm, policy, batch in boundaries(folder, states, code):
+    for ltm, policy, batch, _ in boundaries(folder, states, code):
         tell(f"{ltm.method}, seed {ltm.seed}, after {ltm.task}")
         if not (layers := jax.device_get(_layers(policy, batch))):
             raise InputError(f"the LTM of {ltm.method} shows no hidden layer to measure")

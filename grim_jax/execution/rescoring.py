@@ -36,8 +36,8 @@ def rescore(
     for key in dict.fromkeys(stage.key for stage in stages):
         batch = list({stage.seed: stage for stage in stages if stage.key == key}.values())
         stage, seeds = batch[0], [stage.seed for stage in batch]
-        config = under(folder.method_config(stage.method), changes)
-        usual = folder.method_config(stage.method).eval.episodes
+        own_rules = folder.method_config(stage.method)
+        config, usual = under(own_rules, changes), own_rules.eval.episodes
         tell(
             f"{stage.kind} {stage.task}"
             + f" ({stage.method})" * (stage.kind in (Kind.LTM, Kind.SCRATCH))

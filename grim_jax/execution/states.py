@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cache
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -39,7 +40,15 @@ def collect_states(
     return states_under(base_preset(policy.spec.family).env, family, policy, task, n, seed)
 
 
-def boundaries(folder: Folder, n: int, code: Code) -> Iterator[tuple[Finished, Policy, Array]]:
+class Boundary(NamedTuple):
+    ltm: Finished
+    policy: Policy
+    states: Array
+    key: tuple[object, ...]
+    """The same for methods that share these weights and states."""
+
+
+def boundaries(folder: Folder, n: int, code: Code) -> Iterator[Boundary]:
     """Each stored LTM, with n states of each of the run's games in order. Teachers collect them.
 
     For a game whose teacher an agent file left behind, that agent does.
@@ -62,7 +71,8 @@ def boundaries(folder: Folder, n: int, code: Code) -> Iterator[tuple[Finished, P
         if len(teachers := list(filter(None, found))) == len(folder.tasks):
             keys = [(t if t.record.bytes else first).key for t in teachers]
             games = [states_of(k, ltm.seed, t) for k, t in zip(keys, folder.tasks, strict=True)]
-            yield ltm, folder.policy(ltm, own), jnp.concatenate(games)
+            key = ltm.key, ltm.seed, *keys
+            yield Boundary(ltm, folder.policy(ltm, own), jnp.concatenate(games), key)
 
 
 def states_under(
