@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from grim_jax.memories.rehearsal import RandomInputs
 from grim_jax.results.study import Study
 from grim_jax.storage.records import Kind
 
@@ -19,6 +20,8 @@ def needs(study: Study) -> pd.DataFrame:
     rows = []
     for method, entry in study.methods.items():
         words = _KEPT | ({Kind.GENERATOR: "real states"} if entry.stores_states else {})
+        if entry.source == RandomInputs.source:
+            del words[Kind.GENERATOR]
         kinds = [stage.kind for stage in entry.stages]
         kept = [words[kind] for kind in words if kind in kinds]
         kept += ["every game and teacher"] * (kinds.count(Kind.LTM) == 1 and len(study.tasks) > 1)

@@ -119,6 +119,8 @@ def test_from_scratch_tells_real_states_from_noise_and_shares_a_runs_stages(tmp_
     assert "From scratch" in (out / "report.html").read_text()
     retained = pd.read_csv(out / "scratch.csv").groupby("method")["retained"].mean()
     assert retained["real"] > 0.95 and retained["noise"] < 0.9
+    stores = pd.read_csv(out / "methods.csv", index_col="method")["stores"]
+    assert stores[["noise", "real"]].tolist() == ["nothing", "real states"]
     before = stored(out)
     done = run(out, methods=["real"])
     assert before.items() < stored(out).items() and len(list(out.glob("stages/generator-*"))) == 2
