@@ -69,7 +69,7 @@ def stage_limit(driver: Driver) -> Callable[[], float]:
 def _games_alone(env: Any, envs: int, seeds: int) -> Callable[[], Any]:
     """A function that takes 100 random steps in each game."""
     if isinstance(env, HostEnv):
-        pool = env.opener(np.arange(envs * seeds), min(envs * seeds, os.cpu_count()))
+        pool = env.opener(np.arange(envs * seeds), min(envs * seeds, os.cpu_count()), False)
         pool.reset()
         actions = np.random.default_rng(0).integers(18, size=(100, envs * seeds), dtype=np.int32)
         return lambda: [pool.step(row) for row in actions]

@@ -8,19 +8,22 @@ import numpy as np
 
 from benchmarks import limits, work
 from benchmarks.worker import serve
+from grim_jax.checking.stages import Specimens
 from grim_jax.engine.compiling import keep_freed_memory
 from grim_jax.engine.devices import split_cpu
-from grim_jax.engine.driver import Driver
+from grim_jax.engine.driver import Driver, stage_keys
 from grim_jax.engine.scoring import score
+from grim_jax.engine.threefry import use_fewer_kernels
 from grim_jax.policy import Policy
 
 
 def main(family: str, kind: str, seeds: int, steps: int, changes: dict[str, str]) -> None:
     keep_freed_memory()
     split_cpu(seeds)
-    config, keys = work.CONFIGS[family].override(changes), work.keys_for(seeds)
-    stage, inputs = work.stage_and_inputs(config, kind, seeds)
-    start = time.perf_counter()
+    use_fewer_kernels()
+    config = work.CONFIGS[family].override(changes)
+    stage, inputs = Specimens(config).prepared(kind, seeds)
+    keys, start = stage_keys(range(seeds), "benchmark"), time.perf_counter()
     driver = Driver(stage, keys, inputs)
     driver.advance(1)
     first = time.perf_counter() - start

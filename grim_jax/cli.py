@@ -54,8 +54,10 @@ def _call(command: str, **arguments: Any) -> None:
 
     from grim_jax import commands
     from grim_jax.engine.compiling import keep_programs, pinned
+    from grim_jax.engine.threefry import use_fewer_kernels
 
     keep_programs()
+    use_fewer_kernels()
     if command == "sweep":
         lists = {k: v for k, v in changes.items() if get_origin(_SETTINGS[k].type) is not tuple}
         arguments["grid"] = grid = {k: v for k, v in map(_axis, lists.items()) if len(v) > 1}
@@ -163,6 +165,14 @@ def _parse(argv: Sequence[str]) -> dict[str, Any]:
     units.add_argument(
         "--states", type=int, default=512, metavar="N", help="Per game. Default 512."
     )
+
+    check = command("check", "Compare each kind of stage with the CPU's, and print its rates.")
+    sizes = "The sizes of batch to try. Default 1 4 16."
+    check.add_argument("--seeds", nargs="+", type=int, default=(1, 4, 16), metavar="N", help=sizes)
+    some = "Such as atari-dqn or minatar-ltm. By default, all."
+    check.add_argument("--stages", nargs="+", default=(), metavar="NAME", help=some)
+    check.add_argument("--precision", choices=("float32", "bfloat16"), default="float32")
+    check.add_argument("--out", type=_path, metavar="CSV", help="Where to write the table too.")
 
     arguments, extra = parser.parse_known_args(_joined([_spelt(word) for word in argv]))
     if extra and extra[0].startswith("--"):

@@ -4,14 +4,18 @@ import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import jax
+import pandas as pd
+
 from grim_jax import api, cluster, statistics
 from grim_jax import zoo as shipped
+from grim_jax.checking import comparison
 from grim_jax.config.files import preset
 from grim_jax.config.schema import Config
 from grim_jax.engine.compiling import keep_freed_memory
 from grim_jax.engine.devices import split_cpu
 from grim_jax.envs.tasks import named
-from grim_jax.errors import InputError
+from grim_jax.errors import InputError, RunError, unknown
 from grim_jax.execution.kernels import measure_kernels
 from grim_jax.execution.plasticity import measure_plasticity
 from grim_jax.execution.rescoring import under
@@ -173,6 +177,30 @@ def plasticity(folder: Path, states: int, methods: Sequence[str], families: Sequ
     table = measure_plasticity(Folder.open(folder), states, _code(methods, families), _tell)
     print(overviews.plasticity(table).to_string(index=False))
     print(f"Table: {_shown(folder / 'plasticity.csv')}")
+
+
+def check(seeds: Sequence[int], stages: Sequence[str], precision: str, out: Path | None) -> None:
+    if wrong := [count for count in seeds if not 1 <= count <= 1024]:
+        raise InputError(f"--seeds takes sizes of batch from 1 to 1,024, not {wrong[0]}")
+    if unheard := [name for name in stages if name not in comparison.STAGES]:
+        raise unknown("stage", unheard[0], comparison.STAGES)
+    keep_freed_memory()
+    split_cpu(max(seeds))
+    devices, rows = jax.local_devices(), []
+    _tell(f"Devices: {len(devices)} x {devices[0].device_kind}, in {precision}.")
+    if devices[0].platform == "cpu":
+        _tell("JAX found no accelerator, so this only compares batches of seeds with one seed.")
+    print(f"{'stage':18} {'seeds':>5} {'steps/s':>12} {'error':>8}")
+    for row in comparison.compared(stages or [*comparison.STAGES], seeds, precision):
+        rows.append(row)
+        figures = f"{row.seeds:5} {row.steps_per_second:12,.1f} {row.error:8.1e}"
+        print(f"{row.stage:18} {figures}  {'ok' if row.agrees else 'DIFFERS'}", flush=True)
+        if out:
+            table = pd.DataFrame(rows).assign(device=devices[0].device_kind, precision=precision)
+            out.parent.mkdir(parents=True, exist_ok=True)
+            table.to_csv(out, index=False, float_format="%.4g")
+    if differing := dict.fromkeys(row.stage for row in rows if not row.agrees):
+        raise RunError(f"these stages differ from the CPU's: {', '.join(differing)}")
 
 
 def _configured(config: str, changes: Changes, families: Sequence[str]) -> tuple[Config, Code]:

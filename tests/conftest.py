@@ -21,6 +21,10 @@ import jax
 import pytest
 from hypothesis import settings
 
+from grim_jax.engine.threefry import use_fewer_kernels
+
+use_fewer_kernels()  # As commands do, so that they and the tests share programs.
+
 # There are four devices, and a test sees one of them unless it asks the `devices` fixture for more.
 jax.config.update("jax_num_cpu_devices", 4)
 jax.local_devices = lambda *args, **kwargs: jax.devices()[:1]

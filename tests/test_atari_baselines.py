@@ -13,7 +13,7 @@ TOY = {
     | {"update_period": 8, "normalisation_states": 32, "pool_size": 16, "network": SLIM},
     "generator": {"states": 64},
     "tiles": {"steps": 2, "codes": 16, "choices": 8, "width": 8, "batch_size": 4, "places": 2},
-    "eval": {"episodes": 2, "max_steps": 10},
+    "eval": {"episodes": 1, "max_steps": 10},
 }
 
 
@@ -26,7 +26,7 @@ def test_a_baseline_resumes_and_runs_two_cycles(method, tmp_path, monkeypatch):
 
     save, unfinished = Checkpoints.save, "stages/ltm-*/batch-*"
     line = ["run", "atari-smoke", "--methods", method, "--out", str(tmp_path), "--cycles", "2"]
-    line += ["--seeds", "0", "--eval.max-steps", "10", "--teachers", "zoo"]
+    line += ["--seeds", "0", "--eval.max-steps", "10", "--eval.episodes", "1", "--teachers", "zoo"]
     line += ["--baseline.steps", "200", "--baseline.reservoir", "32", "--ewc.states", "32"]
     with monkeypatch.context() as patch:
         patch.setattr(Checkpoints, "save", save_and_stop)

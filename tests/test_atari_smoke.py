@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 
 import grim_jax
 from grim_jax.cli import main
@@ -20,6 +21,7 @@ def passes_through_every_stage(tasks, out):
     assert len(list(out.glob("stages/generator-*"))) == len(tasks) - 1
 
 
+@pytest.mark.system
 def test_any_games_on_either_emulator_share_their_programs(
     tmp_path, monkeypatch, capsys, no_page, compiled
 ):

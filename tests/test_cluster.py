@@ -26,6 +26,7 @@ from grim_jax.execution import slurm
 from tests import toys
 from tests.toys import refused, run, toy_config, use_games
 
+pytestmark = pytest.mark.system
 NAME = """it's a "run" $(touch oops) #1"""
 COMMANDS = {
     "sbatch": """n=$(($(cat count 2>/dev/null || echo 0) + 1)); echo $n > count

@@ -14,7 +14,7 @@ from grim_jax.pipeline.user_code import Code
 from grim_jax.reporting.page import write_page
 from tests.toys import A, B, refused, run, same_bits, stored, toy_config
 
-pytestmark = pytest.mark.usefixtures("toy_games", "no_page")
+pytestmark = [pytest.mark.system, pytest.mark.usefixtures("toy_games", "no_page")]
 
 
 @pytest.fixture(autouse=True)

@@ -32,6 +32,7 @@ def test_the_api_page_lists_every_public_name():
             assert getattr(module, name) and re.search(rf"[`.]{name}[`(.]", page), name
 
 
+@pytest.mark.system
 def test_the_api_example(toy_games, no_page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     toy = toy_config()

@@ -17,7 +17,7 @@ from grim_jax.storage.checkpoints import Checkpoints
 from tests.toys import A, B, C, refused, run, same_bits, stored, toy_config
 
 EXAMPLES = Path(__file__).parents[1] / "docs/examples"
-pytestmark = pytest.mark.usefixtures("no_page")
+pytestmark = [pytest.mark.system, pytest.mark.usefixtures("no_page")]
 
 
 def method(name):

@@ -1,4 +1,4 @@
-"""The `system` tests take files from the real Stable-Baselines3 and PyTorch: the `peers` extra."""
+"""The `peers` tests take files from the real Stable-Baselines3 and PyTorch: the `peers` extra."""
 
 import base64
 import json
@@ -133,7 +133,7 @@ def refusal(capsys, tmp_path):
     return line
 
 
-@pytest.mark.system
+@pytest.mark.peers
 def test_a_stable_baselines_dqn_keeps_its_values_and_greedy_actions(pong, states):
     q = np.array(grim_jax.load_policy(pong.out)(states))
     np.testing.assert_allclose(q[:, PONG], pong.q, atol=1e-4, rtol=0)
@@ -144,7 +144,7 @@ def test_a_stable_baselines_dqn_keeps_its_values_and_greedy_actions(pong, states
     assert "Stable-Baselines3" in header["source"] and header["tasks"] == ["atari/pong"]
 
 
-@pytest.mark.system
+@pytest.mark.peers
 def test_more_dense_layers_and_the_full_action_space(states, tmp_path):
     import torch
 
@@ -154,7 +154,7 @@ def test_more_dense_layers_and_the_full_action_space(states, tmp_path):
     np.testing.assert_allclose(imported(tmp_path / "dqn.zip", "pong")(states), q, atol=1e-6)
 
 
-@pytest.mark.system
+@pytest.mark.peers
 def test_a_cleanrl_state_dict(states, tmp_path, refusal):
     import torch
     from torch.nn import Conv2d, Flatten, Linear, ReLU, Sequential
@@ -196,7 +196,7 @@ def test_targets_are_normalised_over_the_real_outputs(targets, expected):
     assert for_teacher(objective.objective, NetworkConfig()) is objective.objective
 
 
-@pytest.mark.system
+@pytest.mark.peers
 def test_it_teaches_beside_a_zoo_teacher(pong, states, tmp_path, no_page, monkeypatch):
     widths, statistics = [], SquaredError.statistics
 
@@ -239,7 +239,7 @@ def test_the_command_scores_under_the_teachers_rules_and_a_run_names_others(tmp_
         notices("pong")
 
 
-@pytest.mark.system
+@pytest.mark.peers
 def test_no_pickle_runs(pong, tmp_path, refusal, monkeypatch):
     import torch
 
@@ -262,7 +262,7 @@ def test_no_pickle_runs(pong, tmp_path, refusal, monkeypatch):
     assert "Upgrade to 2.10" in refusal(pong.file)
 
 
-@pytest.mark.system
+@pytest.mark.peers
 def test_damaged_files_are_refused(pong, tmp_path, refusal):
     whole, file = pong.file.read_bytes(), tmp_path / "dqn.zip"
     middle = len(whole) // 2
@@ -272,7 +272,7 @@ def test_damaged_files_are_refused(pong, tmp_path, refusal):
     assert "fails its checksum" in refusal(file)
 
 
-@pytest.mark.system
+@pytest.mark.peers
 def test_other_models_are_refused(tmp_path, refusal):
     import torch
     from stable_baselines3.common.torch_layers import FlattenExtractor

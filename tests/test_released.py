@@ -73,6 +73,7 @@ def test_a_gan_in_a_users_method_is_keyed_by_its_settings_alone(monkeypatch):
     assert key() == "generator-38232fbe51a067a8" != key(latents=3)
 
 
+@pytest.mark.system
 def test_an_unfinished_run_of_format_1_finishes_from_its_checkpoint_and_grows(
     tmp_path, no_page, monkeypatch
 ):
@@ -98,6 +99,7 @@ def test_an_unfinished_run_of_format_1_finishes_from_its_checkpoint_and_grows(
     )
 
 
+@pytest.mark.system
 def test_a_run_of_format_1_with_users_generators_opens_and_grows(tmp_path, no_page, capsys):
     out, code = copied("run-1-own", tmp_path), FIXTURES / "own_methods.py"
     command = ["run", str(out / "config.toml"), "--out", str(out), "--methods"]

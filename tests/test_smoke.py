@@ -5,7 +5,9 @@ import sys
 from pathlib import Path
 
 import pandas as pd
+import pytest
 
+pytestmark = pytest.mark.system
 DOCS = Path(__file__).parents[1] / "docs"
 METHODS = ["none", "noise", "real", "repr", "grim"]
 

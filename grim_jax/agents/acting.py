@@ -42,14 +42,22 @@ def act(
     Args:
         among: The actions to explore with. By default, all.
     """
+    action, env_key = choose(q, epsilon, key, among)
+    return take(env, actor, action, env_key), action
+
+
+def choose(q: Array, epsilon: ArrayLike, key: Array, among: tuple[int, ...]) -> tuple[Array, Array]:
+    """The first half of `act`: the actions, and the key to `take` them with."""
     explore_key, action_key, env_key = jax.random.split(key, 3)
     n, actions = q.shape
     explore = jax.random.uniform(explore_key, (n,)) < epsilon
     drawn = jax.random.randint(action_key, (n,), 0, len(among) or actions)
-    action = jnp.where(explore, jnp.array(among)[drawn] if among else drawn, q.argmax(-1))
-    env_state, timestep = env.step(actor.env_state, env_key, action)
-    score = jnp.where(timestep.first, 0, actor.score) + timestep.reward
-    return Actor(env_state, timestep, score), action
+    return jnp.where(explore, jnp.array(among)[drawn] if among else drawn, q.argmax(-1)), env_key
+
+
+def take(env: Env, actor: Actor, action: Array, key: Array) -> Actor:
+    env_state, timestep = env.step(actor.env_state, key, action)
+    return Actor(env_state, timestep, jnp.where(timestep.first, 0, actor.score) + timestep.reward)
 
 
 def exploration(config: TeacherConfig, steps: Array) -> Array:

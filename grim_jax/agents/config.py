@@ -31,6 +31,9 @@ class LearnerConfig(Traced):
         1.0, "RMSProp's first mean square: 1 as in TensorFlow 1, or 0 as in optax.", low=0
     )
     max_gradient_norm: float = setting(10.0, "Longer gradients are scaled down to this norm.")
+    precision: Literal["float32", "bfloat16"] = setting(
+        "float32", "That of the hidden layers' products in an update. Weights stay float32."
+    )
     network: NetworkConfig = NetworkConfig()
 
 

@@ -7,11 +7,19 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from grim_jax.agents.acting import Actor, act, exploration, outcome, start
+from grim_jax.agents.acting import Actor, choose, exploration, outcome, start, take
 from grim_jax.agents.config import TeacherConfig
-from grim_jax.agents.learner import Earlier, Learner, descend, start_learner, updates_due
+from grim_jax.agents.learner import (
+    Earlier,
+    Learner,
+    descend,
+    start_learner,
+    update_keys,
+    updates_due,
+)
 from grim_jax.agents.replay import Replay
 from grim_jax.envs.base import Env
+from grim_jax.envs.host import HostEnv
 from grim_jax.losses import dqn_loss
 from grim_jax.networks.base import Network
 from grim_jax.policy import Policy, fresh_policy
@@ -28,7 +36,10 @@ class DQNState(NamedTuple):
 
 @dataclass(frozen=True)
 class DQN:
-    """A `Stage`. An iteration steps each env once, then makes the updates that are due."""
+    """A `Stage`. An iteration steps each env once, and makes the updates that are due.
+
+    Games on the host step during the updates, so their newest transitions wait for the next.
+    """
 
     config: TeacherConfig
     env: Env
@@ -62,14 +73,38 @@ class DQN:
         act_key, update_key = jax.random.split(key)
         q = state.learner.policy(state.actor.observation)
         epsilon = exploration(c, iteration * c.envs)
-        actor, action = act(self.env, state.actor, q, epsilon, act_key, self.actions)
-        now = iteration + 1
-        replay = state.replay.write(now, actor.timestep, outcome(c, action, actor.timestep))
+        action, env_key = choose(q, epsilon, act_key, self.actions)
+
+        def play(state: DQNState) -> DQNState:
+            actor = take(self.env, state.actor, action, env_key)
+            taken = outcome(c, action, actor.timestep)
+            replay = state.replay.write(iteration + 1, actor.timestep, taken)
+            return state._replace(actor=actor, replay=replay)
+
+        if isinstance(self.env, HostEnv):
+            # The barriers put the updates between the step's two halves.
+            begun = self.env.begin(state.actor.env_state, action)
+            pool, update_key = jax.lax.optimization_barrier((begun.pool, update_key))
+            state, loss = self._learn(state, earlier, update_key, iteration, newest=iteration)
+            pool, loss = jax.lax.optimization_barrier((pool, loss))
+            actor = state.actor._replace(env_state=begun._replace(pool=pool))
+            state = play(state._replace(actor=actor))
+        else:
+            state, loss = self._learn(play(state), earlier, update_key, iteration, iteration + 1)
+        return state, {"return": state.actor.finished_scores, "loss": loss}
+
+    def _learn(
+        self, state: DQNState, earlier: Earlier | None, key: Array, iteration: Array, newest: Array
+    ) -> tuple[DQNState, Mean]:
+        """The updates that are due, on the replay up to time `newest`."""
+        c, replay = self.config, state.replay
+        first, last = updates_due(c, iteration, after=c.learning_starts)
+        keys = update_keys(c, key, first)
+        drawn = jax.vmap(lambda key: replay.draw(key, c.batch_size, newest, first=1))(keys)
 
         def update(u: Array, carry: tuple[Learner, Policy, Array]) -> tuple[Learner, Policy, Array]:
             learner, target, total = carry
-            key = jax.random.fold_in(update_key, u)
-            time, env = replay.draw(key, c.batch_size, now, first=1)
+            key, time, env = (x[u - first] for x in (keys, *drawn))
             taken = replay.extras_at(time, env)
 
             def loss(params: Params) -> Array:
@@ -96,12 +131,10 @@ class DQN:
                 total + value,
             )
 
-        first, last = updates_due(c, iteration, after=c.learning_starts)
         learner, target, total = jax.lax.fori_loop(
             first, last, update, (state.learner, state.target, jnp.zeros(()))
         )
-        metrics = {"return": actor.finished_scores, "loss": Mean.of(total, last - first)}
-        return DQNState(learner, target, actor, replay), metrics
+        return state._replace(learner=learner, target=target), Mean.of(total, last - first)
 
     def with_actor(self, state: DQNState, actor: Actor, iteration: Array) -> DQNState:
         """Go on in new games. Their opening replaces the replay's newest step, as a break."""

@@ -10,8 +10,9 @@ from jax import Array
 
 from grim_jax.agents.config import LearnerConfig
 from grim_jax.agents.soap import scale_by_soap
+from grim_jax.networks.convolution import precision
 from grim_jax.policy import Policy
-from grim_jax.stage import Params
+from grim_jax.stage import Params, iterations
 
 
 class Learner(NamedTuple):
@@ -57,7 +58,8 @@ def descend(
     config: LearnerConfig, learner: Learner, loss: Callable[[Params], Array], steps: Array
 ) -> tuple[Learner, Array]:
     """One update on `loss`, at the learning rate for `steps` steps into the stage."""
-    value, gradient = jax.value_and_grad(loss)(learner.policy.params)
+    with precision(config.precision):
+        value, gradient = jax.value_and_grad(loss)(learner.policy.params)
     return follow(config, learner, gradient, steps), value
 
 
@@ -69,7 +71,8 @@ def follow(config: LearnerConfig, learner: Learner, gradient: Params, steps: Arr
     factor = config.max_gradient_norm / jnp.maximum(norm, config.max_gradient_norm)
     gradient = jax.tree.map(lambda g: factor * g, gradient)
     direction, optimiser_state = _optimiser(config).update(gradient, learner.optimiser_state)
-    rate = learning_rate(config, steps)
+    # XLA would work the schedule out again for every weight.
+    rate = jax.lax.optimization_barrier(learning_rate(config, steps))
     params = jax.tree.map(lambda w, d: w - rate * d, policy.params, direction)
     if learner.trainable is not None:  # Masking the gradient would not do: SOAP mixes weights.
         params = jax.tree.map(jnp.where, learner.trainable, params, policy.params)
@@ -93,6 +96,12 @@ def updates_due(config: LearnerConfig, iteration: Array, after: int = 0) -> tupl
         jnp.maximum(before, after) // config.update_period,
         jnp.maximum(before + config.envs, after) // config.update_period,
     )
+
+
+def update_keys(config: LearnerConfig, key: Array, first: Array) -> Array:
+    """A key for each update that one iteration may have, from update `first` on."""
+    updates = first + jnp.arange(iterations(config.envs, config.update_period))
+    return jax.vmap(jax.random.fold_in, (None, 0))(key, updates)
 
 
 def _optimiser(config: LearnerConfig) -> optax.GradientTransformation:

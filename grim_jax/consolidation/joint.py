@@ -48,6 +48,9 @@ class AllGames:
     def once_started(self) -> Self:
         return replace(self, envs=tuple(env.once_started() for env in self.envs))
 
+    def for_one_episode(self) -> Self:
+        return self
+
     def unpadded(self) -> Self:
         return self
 

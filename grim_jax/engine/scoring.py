@@ -48,7 +48,7 @@ def play_episodes(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each episode's return, and whether the cap ended it. Both are (seeds, episodes)."""
     with closing_pools():
-        driver = Driver(Evaluation(config, env), keys, policy)
+        driver = Driver(Evaluation(config, env.for_one_episode()), keys, policy)
         driver.chunk = 50
         while driver.iteration < driver.length and np.any(driver.state.playing):
             driver.advance(min(driver.iteration + driver.chunk, driver.length))

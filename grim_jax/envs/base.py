@@ -55,6 +55,9 @@ class Env(Protocol):
     def once_started(self) -> "Env":
         """All that `step` needs. Games that agree in this share a compiled program."""
 
+    def for_one_episode(self) -> "Env":
+        """The same up to each copy's first `done`. After that, a copy may stand still."""
+
     def unpadded(self) -> "Env":
         """The game with only its own channels, if it can. Padding is 0, so it only costs time."""
 

@@ -63,6 +63,9 @@ class CompiledEnv:
     def once_started(self) -> Self:
         return self
 
+    def for_one_episode(self) -> Self:
+        return self
+
     def unpadded(self) -> Self:
         return replace(self, game=self.game.unpadded())
 

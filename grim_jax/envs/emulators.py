@@ -16,9 +16,9 @@ class Emulators:
     game: str
     config: EnvConfig
 
-    def __call__(self, seeds: np.ndarray, threads: int) -> Pool:
-        backend = _Envpool if self.config.backend == "envpool" else _Ale
-        pool = backend(self.game, self.config, seeds, threads)
+    def __call__(self, seeds: np.ndarray, threads: int, once: bool = False) -> Pool:
+        given = self.game, self.config, seeds, threads
+        pool: Pool = _Envpool(*given, once) if self.config.backend == "envpool" else _Ale(*given)
         fires = self.config.fire_after_life_loss and FIRE in cartridge(self.game).distinct_actions
         return _FireAfterLifeLoss(pool) if fires else pool
 
@@ -28,10 +28,14 @@ def envpool_name(game: str) -> str:
 
 
 class _Envpool:
-    def __init__(self, game: str, config: EnvConfig, seeds: np.ndarray, threads: int) -> None:
+    """With `once`, a game that has ended is stepped no more, and repeats its last output."""
+
+    def __init__(
+        self, game: str, config: EnvConfig, seeds: np.ndarray, threads: int, once: bool
+    ) -> None:
         import envpool
 
-        self._places = _places(game)
+        self._places, self._once = _places(game), once
         self._pool = envpool.make(
             envpool_name(game),
             env_type="gymnasium",
@@ -43,12 +47,19 @@ class _Envpool:
 
     def reset(self) -> Output:
         frames, info = self._pool.reset()
-        return _opening(frames, info["lives"])
+        self._last = _opening(frames, info["lives"])
+        return self._last
 
     def step(self, actions: np.ndarray) -> Output:
-        frames, reward, _, cut, info = self._pool.step(self._places[actions])
-        # When the game and the time end together, envpool reports the ending only in `info`.
-        return Output(frames[:, -1], reward, info["terminated"], cut, info["lives"])
+        over = np.logical_or(self._last.game_over, self._last.out_of_time) & self._once
+        if (rows := np.flatnonzero(~over).astype(np.int32)).size:
+            frames, reward, _, cut, info = self._pool.step(self._places[actions[rows]], rows)
+            # When the game and the time end together, envpool reports the ending only in `info`.
+            stepped = Output(frames[:, -1], reward, info["terminated"], cut, info["lives"])
+            self._last = Output(*map(np.copy, self._last))
+            for whole, part in zip(self._last, stepped, strict=True):
+                whole[rows] = part
+        return self._last
 
 
 class _Ale:
@@ -118,5 +129,5 @@ def _places(game: str) -> np.ndarray:
 
 
 def _opening(frames: np.ndarray, lives: np.ndarray) -> Output:
-    zeros = np.zeros(len(frames))
-    return Output(frames[:, -1], zeros, zeros, zeros, lives)
+    no = np.zeros(len(frames), bool)
+    return Output(frames[:, -1], np.zeros(len(frames)), no, no, lives)

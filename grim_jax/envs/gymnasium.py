@@ -83,7 +83,7 @@ class _Opener:
     game: str
     config: EnvConfig
 
-    def __call__(self, seeds: np.ndarray, threads: int) -> "_Pool":
+    def __call__(self, seeds: np.ndarray, threads: int, once: bool = False) -> "_Pool":
         return _Pool(self, seeds.tolist())
 
 

@@ -3,7 +3,8 @@
 import itertools
 import math
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -38,10 +39,18 @@ class Pool(Protocol):
     def step(self, actions: np.ndarray) -> Output: ...
 
 
-Opener = Callable[[np.ndarray, int], Pool]
-"""Given a seed for each game, and how many threads to use. It is hashable."""
+Opener = Callable[[np.ndarray, int, bool], Pool]
+"""Given a seed for each game, how many threads to use, and whether only first episodes count.
+
+It is hashable.
+"""
+
+Callback = Callable[..., tuple[int, Sequence[np.ndarray]]]
+"""It returns a pool's id, and its `Output` if there is one."""
 
 _pools: dict[int, Pool] = {}
+_begun: dict[int, Future[Output]] = {}
+_helpers = ThreadPoolExecutor()
 _ids = itertools.count()
 _failures: list[Exception] = []
 
@@ -65,16 +74,21 @@ class HostEnv:
     spec: Spec
     distinct_actions: tuple[int, ...]
     life_loss: bool = False
+    once: bool = False
     resumable = False
 
     def reset(self, key: Array, n: int) -> tuple[HostState, TimeStep]:
         assert self.opener is not None
         seeds = jax.random.randint(key, (n,), 0, 2**31 - 1)
         devices = max(1, jax.sharding.get_abstract_mesh().size)
-        pool, out = self._on_host(partial(_open, self.opener, devices))(seeds)
+        pool, out = self._on_host(partial(_open, self.opener, self.once, devices))(seeds)
         stack = jnp.repeat(out.frame[..., None], self.spec.history, axis=-1)
         timestep = opening(stack.reshape(n, *self.spec.shape))
         return HostState(pool, timestep.observation, out.lives, timestep.done), timestep
+
+    def begin(self, state: HostState, action: Array) -> HostState:
+        """Start the step on another thread. `step` then waits for it."""
+        return state._replace(pool=self._on_host(_begin, outputs=False)(state.pool, action)[0])
 
     def step(self, state: HostState, key: Array, action: Array) -> tuple[HostState, TimeStep]:
         pool, out = self._on_host(_step)(state.pool, action)
@@ -88,26 +102,27 @@ class HostEnv:
         return HostState(pool, stack, out.lives, done), timestep
 
     def once_started(self) -> Self:
-        return replace(self, opener=None, distinct_actions=())
+        return replace(self, opener=None, distinct_actions=(), once=False)
+
+    def for_one_episode(self) -> Self:
+        return replace(self, once=True)
 
     def unpadded(self) -> Self:
         return self
 
-    def _on_host(
-        self, function: Callable[..., tuple[int, Output]]
-    ) -> Callable[..., tuple[Array, Output]]:
+    def _on_host(self, function: Callback, outputs: bool = True) -> Callable[..., PyTree]:
         """`function` as a callback that, under `vmap`, is called once with all seeds' rows."""
         frame = self.spec.shape[:-1] if self.spec.history > 1 else self.spec.shape
         dtypes = ("int32", self.spec.dtype, "float32", "bool", "bool", "int32")
-        sizes = (1, math.prod(frame), 1, 1, 1, 1)
+        sizes = (1, math.prod(frame), 1, 1, 1, 1) if outputs else (1,)
 
         @jax.custom_batching.custom_vmap
-        def call(*columns: Array) -> tuple[Array, Output]:
+        def call(*columns: Array) -> tuple[Array, Output | None]:
             # The results are flat, as a callback whose results differ in rank fails on TPU.
             n = len(columns[0])
-            flat = [jax.ShapeDtypeStruct((n * s,), d) for s, d in zip(sizes, dtypes, strict=True)]
-            pool, frames, *rest = io_callback(partial(_guarded, function, flat), flat, *columns)
-            return pool, Output(frames.reshape(n, *frame), *rest)
+            flat = [jax.ShapeDtypeStruct((n * s,), d) for s, d in zip(sizes, dtypes, strict=False)]
+            pool, *out = io_callback(partial(_guarded, function, flat), flat, *columns)
+            return pool, Output(out[0].reshape(n, *frame), *out[1:]) if out else None
 
         @call.def_vmap
         def over_seeds(seeds: int, _: object, *columns: Array) -> tuple[PyTree, PyTree]:
@@ -135,21 +150,29 @@ def closing_pools() -> Iterator[None]:
     finally:
         for pool in set(_pools) - before:
             del _pools[pool]
+            _begun.pop(pool, None)
 
 
-def _open(opener: Opener, among: int, seeds: np.ndarray) -> tuple[int, Output]:
+def _open(opener: Opener, once: bool, among: int, seeds: np.ndarray) -> tuple[int, Output]:
     """A game depends on its seed alone, not on its row. `among` pools share the cores."""
     pool, threads = next(_ids), min(len(seeds), max(1, _cores() // among))
-    _pools[pool] = opener(seeds, threads)
+    _pools[pool] = opener(seeds, threads, once)
     return pool, _pools[pool].reset()
 
 
+def _begin(pools: np.ndarray, actions: np.ndarray) -> tuple[int, tuple[()]]:
+    pool = int(pools[0])
+    _begun[pool] = _helpers.submit(_pools[pool].step, actions.copy())
+    return pool, ()
+
+
 def _step(pools: np.ndarray, actions: np.ndarray) -> tuple[int, Output]:
-    return int(pools[0]), _pools[int(pools[0])].step(actions)
+    pool = int(pools[0])
+    return pool, _begun.pop(pool).result() if pool in _begun else _pools[pool].step(actions)
 
 
 def _guarded(
-    function: Callable[..., tuple[int, Output]], flat: list[jax.ShapeDtypeStruct], *columns: Array
+    function: Callback, flat: list[jax.ShapeDtypeStruct], *columns: Array
 ) -> list[np.ndarray]:
     """After a failure, zeros. An exception that reached XLA would lose its type and its line."""
     if not _failures:

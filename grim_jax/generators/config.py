@@ -52,6 +52,9 @@ class GeneratorConfig(Traced):
     sparse: bool = setting(
         False, "Atari: whether to draw, and judge, only what differs from the median state."
     )
+    precision: Literal["float32", "bfloat16"] = setting(
+        "float32", "That of the GAN's products in an update. Weights stay float32."
+    )
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from grim_jax.errors import InputError
 from grim_jax.generators.base import Context
 from grim_jax.generators.config import GeneratorConfig
 from grim_jax.losses import critic_loss, generator_loss
+from grim_jax.networks.convolution import precision
 from grim_jax.networks.gan import ConvGenerator, Critic, DenseGenerator
 from grim_jax.spec import Spec
 from grim_jax.stage import Params
@@ -67,6 +68,12 @@ class GAN(settings.Traced):
         self, params: Params, state: GANState, key: Array, context: Context
     ) -> tuple[Params, GANState, dict[str, Array]]:
         """Update the critics, then update the generator against the new critics."""
+        with precision(self.config.precision):
+            return self._step(params, state, key, context)
+
+    def _step(
+        self, params: Params, state: GANState, key: Array, context: Context
+    ) -> tuple[Params, GANState, dict[str, Array]]:
         c, spec = self.config, context.spec
         real_key, latent_key, mix_key, real_noise, fake_noise = jax.random.split(key, 5)
         latents = self._latents(latent_key, c.batch_size)

@@ -23,9 +23,16 @@ class Pool(NamedTuple):
     labels: Array | None
 
     def sample(self, key: Array, n: int) -> tuple[Array, Array | None]:
+        return self.at(*self.draw(key, n))
+
+    def draw(self, key: Array, n: int) -> tuple[Array, Array]:
         batches, size = self.states.shape[:2]
-        at = jnp.divmod(jax.random.randint(key, (n,), 0, batches * size), size)
-        return self.states[at], None if self.labels is None else self.labels[at]
+        return jnp.divmod(jax.random.randint(key, (n,), 0, batches * size), size)
+
+    def at(self, batch: Array, row: Array) -> tuple[Array, Array | None]:
+        # Alone, this copies whole rows. Fused with what follows, it would look up every number.
+        states = jax.lax.optimization_barrier(self.states[batch, row])
+        return states, None if self.labels is None else self.labels[batch, row]
 
 
 class DrawInputs(NamedTuple):

@@ -10,12 +10,15 @@ from importlib import resources
 
 from grim_jax.generators.gan import GAN
 
+_PRECISION = re.compile(r"(sparse=\w+), precision='float32'\)")
+
 
 def released_digest(code: object) -> str:
     functions = [inspect.unwrap(getattr(code, name)) for name in ("init", "step", "sample")]
     parts = [*map(_source, functions), type(code).__qualname__]
     parts += [getattr(function, "__qualname__", "") for function in functions]
-    parts.append(repr(getattr(code, "__dict__", code)))
+    # Format 1 had no such setting.
+    parts.append(_PRECISION.sub(r"\1)", repr(getattr(code, "__dict__", code))))
     return hashlib.sha256(re.sub(r" at 0x[0-9a-f]+", "", "\n".join(parts)).encode()).hexdigest()
 
 

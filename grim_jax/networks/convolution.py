@@ -1,5 +1,7 @@
-"""Convolution layers. The form is chosen here alone: ours on CPU, and XLA's own elsewhere."""
+"""Convolutions and dense layers. Here alone are their precision and their form for CPU chosen."""
 
+from collections.abc import Callable
+from functools import partial, wraps
 from typing import Literal
 
 import flax.linen as nn
@@ -14,6 +16,22 @@ _LARGE = 2**16
 """A kernel of this many weights no longer fits a core's cache."""
 
 
+precision = jax.make_user_context("float32")
+"""Inside `with precision("bfloat16")`, this file's products round their operands and results."""
+
+
+def _rounded(product: Callable[..., Array]) -> Callable[..., Array]:
+    @wraps(product)
+    def call(x: Array, kernel: Array, *rest: object, **named: object) -> Array:
+        if precision.value == "float32":
+            return product(x, kernel, *rest, **named)
+        low = x.astype(precision.value), kernel.astype(precision.value)
+        return product(*low, *rest, **named).astype(x.dtype)
+
+    return call
+
+
+@_rounded
 def convolve(x: Array, kernel: Array, stride: int, padding: Padding = "VALID") -> Array:
     """Convolve (n, height, width, in) with a square kernel (size, size, in, out)."""
     if jax.default_backend() != "cpu":
@@ -22,6 +40,7 @@ def convolve(x: Array, kernel: Array, stride: int, padding: Padding = "VALID") -
     return cpu_convolution.apply("y", geometry, x=x, k=kernel)
 
 
+@_rounded
 def convolve_transposed(x: Array, kernel: Array, stride: int) -> Array:
     """`lax.conv_transpose` with SAME padding."""
     if jax.default_backend() != "cpu":
@@ -30,12 +49,16 @@ def convolve_transposed(x: Array, kernel: Array, stride: int) -> Array:
     return cpu_convolution.apply("x", geometry, y=x, k=kernel[::-1, ::-1].swapaxes(2, 3))
 
 
+@_rounded
 def dense_product(x: Array, kernel: Array, *_: object, **__: object) -> Array:
     """`x @ kernel`, as Flax's `dot_general`. XLA's gradients on CPU transpose a large kernel."""
     if jax.default_backend() != "cpu" or kernel.size < _LARGE:
         return x @ kernel
     given = {"x": x[:, None, None], "k": kernel[None, None]}
     return cpu_convolution.apply("y", cpu_convolution.DENSE, **given)[:, 0, 0]
+
+
+Dense = partial(nn.Dense, dot_general=dense_product)
 
 
 def _geometry(

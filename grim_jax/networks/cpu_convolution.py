@@ -44,17 +44,27 @@ def apply(wanted: str, geometry: Geometry, **given: Array) -> Array:
 
 
 def _xla(
-    x: Array, k: Array, pads: Sequence[tuple[int, int]], stride: int = 1, dilation: int = 1
+    x: Array,
+    k: Array,
+    pads: Sequence[tuple[int, int]],
+    strides: Sequence[int] = (1, 1),
+    dilation: int = 1,
 ) -> Array:
     # Without the barrier, XLA folds our transposes back into a form that it runs slowly.
     x, k = jax.lax.optimization_barrier((x, k))
     layout = ("NHWC", "HWIO", "NHWC")
-    return jax.lax.conv_general_dilated(x, k, (stride,) * 2, pads, None, (dilation,) * 2, layout)
+    return jax.lax.conv_general_dilated(x, k, strides, pads, None, (dilation,) * 2, layout)
 
 
 def _outputs(k: Array, x: Array, g: Geometry) -> Array:
+    columns = x.shape[2] + sum(g.pads[1]) - g.size + 1
+    if g.size == 3 and g.stride == 1 and columns % 2 == 0 and k.shape[2] < NARROW <= k.shape[3]:
+        # Finding a patch of few channels costs more than its products, so two pixels share one.
+        both = [jnp.pad(k, [(0, 0), (i, 1 - i), (0, 0), (0, 0)]) for i in range(2)]
+        y = _xla(x, jnp.concatenate(both, axis=3), g.pads, (1, 2))
+        return y.reshape(*y.shape[:2], columns, k.shape[3])
     if k.shape[3] >= NARROW or g.stride > 1 or k.shape[2] < NARROW:
-        return _xla(x, k, g.pads, g.stride)
+        return _xla(x, k, g.pads, (g.stride, g.stride))
     # Multiply first, which gives a wide product, then add its shifted slices.
     x = jnp.pad(x, [(0, 0), *g.pads, (0, 0)])
     products = jnp.einsum("nhwc,ijco->nhwijo", x, k)
@@ -99,6 +109,11 @@ def _kernel(x: Array, y: Array, g: Geometry) -> Array:
         pads = tuple((g.size - 1 - before, g.size - 1 - after) for before, after in g.pads)
         flipped = _kernel(y, x, g._replace(image=y.shape[1:3], pads=pads))
         return flipped[::-1, ::-1].swapaxes(2, 3)
+    # Pixels past the last patch would only add taps that the kernel lacks.
+    height, width = (
+        (n - 1) * g.stride + g.size - p[0] for n, p in zip(y.shape[1:3], g.pads, strict=True)
+    )
+    x = x[:, :height, :width]
     k = _xla(x.transpose(3, 1, 2, 0), y.transpose(1, 2, 0, 3), g.pads, dilation=g.stride)
     return k[:, : g.size, : g.size].transpose(1, 2, 0, 3)
 

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from grim_jax.networks.convolution import Conv, ConvTranspose
+from grim_jax.networks.convolution import Conv, ConvTranspose, Dense
 from grim_jax.spec import Spec
 
 
@@ -27,7 +27,7 @@ class ConvGenerator(nn.Module):
             # With no momentum, the stored statistics are exactly those of the last batch.
             return nn.relu(nn.BatchNorm(stored_statistics, momentum=0.0)(x))
 
-        x = nn.Dense(7 * 7 * self.channels[0])(latents)
+        x = Dense(7 * 7 * self.channels[0])(latents)
         x = activate(x.reshape(-1, 7, 7, self.channels[0]))
         for channels, stride in zip(self.channels[1:], (3, 2, 2), strict=False):
             x = activate(ConvTranspose(channels, 5, stride)(x))
@@ -56,12 +56,12 @@ class DenseGenerator(nn.Module):
     def __call__(self, latents: Array, stored_statistics: bool = False) -> Array:
         x = latents
         for width in self.hidden:
-            x = nn.relu(nn.LayerNorm()(nn.Dense(width)(x)))
+            x = nn.relu(nn.LayerNorm()(Dense(width)(x)))
         if self.spec.dtype == "float32":
-            return nn.Dense(math.prod(self.spec.shape))(x).reshape(-1, *self.spec.shape)
+            return Dense(math.prod(self.spec.shape))(x).reshape(-1, *self.spec.shape)
         # Nearly every MinAtar flag is off, so flags start off.
         bias = nn.initializers.constant(-3.0)
-        x = nn.sigmoid(nn.Dense(math.prod(self.spec.shape), bias_init=bias)(x))
+        x = nn.sigmoid(Dense(math.prod(self.spec.shape), bias_init=bias)(x))
         return self.spec.high * x.reshape(-1, *self.spec.shape)
 
 
@@ -77,5 +77,5 @@ class Critic(nn.Module):
             x = nn.leaky_relu(Conv(channels, 5, 2 if i else 3, "SAME")(x), 0.2)
         x = x.reshape(len(x), -1)
         for width in self.hidden:
-            x = nn.leaky_relu(nn.Dense(width)(x), 0.2)
+            x = nn.leaky_relu(Dense(width)(x), 0.2)
         return nn.Dense(1)(x)[:, 0]

@@ -8,7 +8,7 @@ from jax import Array
 
 from grim_jax.networks.activations import CLASSICAL, ElephantLayer, spaced_dense
 from grim_jax.networks.config import NetworkConfig
-from grim_jax.networks.convolution import Conv, dense_product
+from grim_jax.networks.convolution import Conv, Dense
 from grim_jax.spec import Spec
 from grim_jax.stage import Params
 
@@ -49,7 +49,7 @@ class QNetwork(nn.Module):
         if c.spaced_biases:
             x = spaced_dense(width, c.bias_spread, name)(x)
         else:
-            x = nn.Dense(width, dot_general=dense_product, name=name)(x)
+            x = Dense(width, name=name)(x)
         if c.layer_norm != "none":
             x = nn.LayerNorm(name=f"dense_norm_{i}")(x)
         return CLASSICAL[c.activation](x)

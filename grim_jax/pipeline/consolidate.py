@@ -75,6 +75,8 @@ class Distiller:
         c, games = self.config.ltm, len(self.config.tasks)
         if not self.own_network:
             c.network.check(self.spec, "ltm.network")
+        elif c.precision != "float32":
+            raise InputError("ltm.precision is for our networks alone: set it to float32")
         depth(self.network, self.spec)
         if c.steps < c.update_period:
             raise InputError(

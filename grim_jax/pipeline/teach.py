@@ -70,6 +70,8 @@ class Trained:
         depth(self.network, self.spec)
         if c.dueling and (self.own_network or self.own_algorithm):
             raise InputError("teacher.dueling is for our teachers alone: set it to false")
+        if c.precision != "float32" and (self.own_network or self.own_algorithm):
+            raise InputError("teacher.precision is for our teachers alone: set it to float32")
         if self.own_algorithm:
             stage, key = self._stage(env)[0], jax.random.key(0)
             jax.eval_shape(lambda t: stage.step(stage.init(key, None), None, key, t), 0)

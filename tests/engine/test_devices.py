@@ -77,6 +77,7 @@ def test_that_pattern_finds_communication():
     assert re.search(COLLECTIVES, jax.jit(lambda x: x.sum()).lower(spread).compile().as_text())
 
 
+@pytest.mark.system
 def test_a_run_begun_on_four_devices_finishes_on_one(
     tmp_path, devices, toy_games, no_page, monkeypatch
 ):

@@ -24,6 +24,8 @@ from grim_jax.storage.arrays import read_arrays
 from grim_jax.storage.checkpoints import Checkpoints
 from tests.toys import A, Signal, drive, toy_config
 
+pytestmark = pytest.mark.system
+
 
 def weights(state):
     return state.learner.policy.params

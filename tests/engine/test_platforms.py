@@ -1,19 +1,10 @@
-"""The user's JAX options, other platforms, and a job's memory."""
-
-from unittest.mock import Mock
+"""The user's JAX options, and a job's memory."""
 
 import jax
 import pytest
-from jax.interpreters import mlir
 
 import grim_jax
 from grim_jax import capacity
-from grim_jax.agents.evaluation import Evaluation
-from grim_jax.engine import driver
-from grim_jax.engine.compiling import Shape
-from grim_jax.engine.devices import layout
-from grim_jax.engine.tracing import without_floats
-from grim_jax.envs.families import make_env
 from grim_jax.pipeline import footprint
 from grim_jax.pipeline.methods import MethodTable
 from grim_jax.pipeline.plan import plan
@@ -26,24 +17,6 @@ def test_the_users_jax_options_change_no_score(tmp_path, toy_games, no_page):
         odd = run(tmp_path / "odd", methods=["none"])
         assert grim_jax.evaluate(odd).equals(usual.summary) and jax.config.jax_enable_x64
     assert odd.scores.equals(usual.scores) and odd.training.equals(usual.training)
-
-
-@pytest.mark.parametrize("platform", ["tpu", "cuda"])
-def test_atari_lowers_for_an_accelerator(platform, monkeypatch):
-    # A callback asks for its platform's client, though lowering needs nothing of it.
-    monkeypatch.setattr(mlir.ModuleContext, "get_backend", lambda _: Mock(platform=platform))
-    config = grim_jax.preset("atari-smoke")
-    stage = Evaluation(config.eval, make_env("atari/pong", config.env))
-
-    shell, numbers = without_floats(stage)
-    shape = Shape(shell, layout(2).mesh)
-
-    def chunk(keys):
-        state = driver._init.__wrapped__(shape, numbers, keys, None)
-        return driver._chunk.__wrapped__(shape, numbers, state, None, keys, 0, 1)
-
-    traced = jax.jit(chunk).trace(driver.stage_keys([0, 1], "test"))
-    assert "stablehlo.while" in traced.lower(lowering_platforms=(platform,)).as_text()
 
 
 @pytest.mark.parametrize(

@@ -41,6 +41,7 @@ def console(game):
 
 
 @pytest.mark.parametrize("game", Atari().games())
+@pytest.mark.system
 def test_both_emulators_play_the_same_game(game):
     # envpool always plays one no-op. With a limit of 2, ale-py plays one on seed 0.
     ours = [

@@ -1,9 +1,12 @@
 import numpy as np
 import pandas as pd
+import pytest
 
 import grim_jax
 from grim_jax.cli import main
 from grim_jax.execution.kernels import block_means
+
+pytestmark = pytest.mark.system
 
 
 def test_block_means_by_hand():

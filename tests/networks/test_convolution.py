@@ -22,9 +22,9 @@ def derivatives(convolve, x, kernel):
     return *forward, *jax.grad(score, (0, 1))(x, kernel), penalty(kernel)
 
 
-def compare(ours, reference, size, depth, out):
+def compare(ours, reference, size, depth, out, width=11):
     rng = np.random.default_rng(0)
-    x = rng.normal(size=(2, 13, 11, depth))
+    x = rng.normal(size=(2, 13, width, depth))
     kernel = rng.normal(size=(size, size, depth, out)) / (3 * size)
     for a, b in zip(derivatives(ours, x, kernel), derivatives(reference, x, kernel), strict=True):
         np.testing.assert_allclose(a, b, atol=1e-4 * np.abs(b).max())
@@ -39,6 +39,7 @@ def compare(ours, reference, size, depth, out):
         (5, 3, "SAME", 1, 9),
         (5, 2, "SAME", 64, 2),
         (4, 1, "SAME", 16, 2),
+        (6, 4, "VALID", 4, 16),
     ],
 )
 def test_convolution_equals_xlas(size, stride, padding, depth, out):
@@ -46,6 +47,14 @@ def test_convolution_equals_xlas(size, stride, padding, depth, out):
         return jax.lax.conv_general_dilated(x, kernel, (stride,) * 2, padding, None, None, LAYOUT)
 
     compare(partial(convolve, stride=stride, padding=padding), reference, size, depth, out)
+
+
+@pytest.mark.parametrize("padding", ["VALID", "SAME"])
+def test_pixels_in_pairs_equal_xlas(padding):
+    def reference(x, kernel):
+        return jax.lax.conv_general_dilated(x, kernel, (1, 1), padding, None, None, LAYOUT)
+
+    compare(partial(convolve, stride=1, padding=padding), reference, 3, 4, 16, width=10)
 
 
 @pytest.mark.parametrize(("stride", "out"), [(2, 2), (3, 2), (2, 64), (3, 64)])

@@ -12,7 +12,7 @@ from grim_jax.cli import main
 from grim_jax.config.files import to_toml
 from tests.toys import A, B, C, Signal, refused, run, same_bits, toy_config, use_games
 
-pytestmark = pytest.mark.usefixtures("no_page")
+pytestmark = [pytest.mark.system, pytest.mark.usefixtures("no_page")]
 METHODS = ["grim-plus", "grim", "real", "real-limited", "ewc", "clear", "packnet", "none"]
 SETTINGS = {
     "seeds": [1],

@@ -16,7 +16,7 @@ from grim_jax.pipeline.methods import MethodTable
 from grim_jax.pipeline.plan import plan
 from tests.toys import A, B, C, refused, run, same_bits, stored, toy_config
 
-pytestmark = pytest.mark.usefixtures("toy_games")
+pytestmark = [pytest.mark.system, pytest.mark.usefixtures("toy_games")]
 
 
 def states_of(game):

@@ -15,6 +15,7 @@ from grim_jax.config.files import to_toml
 from grim_jax.execution.orders import later_orders
 from tests.toys import A, B, C, Signal, refused, run, same_bits, stored, toy_config, use_games
 
+pytestmark = pytest.mark.system
 METHODS = ["finetune", "clear", "packnet", "progress-compress", "joint"]
 SETTINGS = {"seeds": [0], "baseline": {"reservoir": 600}, "ewc": {"states": 64}}
 
