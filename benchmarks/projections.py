@@ -18,7 +18,9 @@ EPISODE = 2000
 
 def hours(games: int) -> pd.DataFrame:
     """One seed of `grim`. Every LTM is costed as one that rehearses, and collecting as playing."""
-    table = pd.concat(pd.read_csv(RESULTS / f"{name}.csv") for name in ("peers", "seeds", "paper"))
+    table = pd.concat(
+        pd.read_csv(RESULTS / f"{name}.csv") for name in ("dqn", "pytorch", "atari", "paper")
+    )
     first = table[table["who"].isin(["ours", "1 seed"])].drop_duplicates(["case", "round"])
     rates = first.groupby("case")["steps_per_second"].median()
     teacher, ltm, generator = PAPER.teacher, PAPER.ltm, PAPER.generator

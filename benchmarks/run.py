@@ -42,16 +42,10 @@ def peer(home: Path, environment: str, module: str, *arguments: Any) -> list[Any
     return [folder / "bin/python", "-m", f"benchmarks.peers.{module}", *arguments]
 
 
-def peers(home: Path) -> dict[str, Any]:
+def dqn(home: Path) -> dict[str, Any]:
     """Each case's contestants and rounds. A ratio sets the first contestant over each other."""
 
-    def torch(stage: str, steps: int) -> dict[str, Any]:
-        return {
-            f"PyTorch {precision}": peer(home, "torch", "torch_steps", stage, precision, steps)
-            for precision in PRECISIONS
-        }
-
-    def minatar(replay: int, peer_steps: int) -> dict[str, Any]:
+    def beside_rejax(replay: int, peer_steps: int) -> dict[str, Any]:
         return {
             "ours": ours("rejax", "dqn", 8, 96_000, f"teacher.replay_size={replay}"),
             "rejax": peer(home, "rejax", "rejax_dqn", peer_steps, replay),
@@ -60,38 +54,50 @@ def peers(home: Path) -> dict[str, Any]:
     sb3 = peer(home, "torch", "sb3_dqn", 400)
     return {
         "Pong DQN": ({"ours": ours("atari", "dqn", 1, 400), "Stable-Baselines3": sb3}, 5),
-        "MinAtar DQN, replay 10,000": (minatar(10_000, 96_000), 2),
+        "MinAtar DQN, replay 10,000": (beside_rejax(10_000, 96_000), 3),
         # For speed alone. rejax's rate does not change as its replay fills.
-        "MinAtar DQN, replay 100,000": (minatar(100_000, 6400), 2),
+        "MinAtar DQN, replay 100,000": (beside_rejax(100_000, 6400), 2),
+    }
+
+
+def pytorch(home: Path) -> dict[str, Any]:
+    def torch(stage: str, steps: int) -> dict[str, Any]:
+        return {
+            f"PyTorch {precision}": peer(home, "torch", "torch_steps", stage, precision, steps)
+            for precision in PRECISIONS
+        }
+
+    return {
         "Pong LTM": ({"ours": ours("atari", "ltm", 1, 300), **torch("ltm", 300)}, 5),
         "Atari GAN": ({"ours": ours("atari", "gan", 1, 1), **torch("gan", 1)}, 3),
     }
 
 
-def seeds(home: Path) -> dict[str, Any]:
-    """The ratio is the cost per seed in a batch of 8, over that of one seed alone."""
-    cases = {
-        "MinAtar DQN": (
-            "minatar",
-            "dqn",
-            1280,
-            "teacher.learning_starts=0",
-            "teacher.update_period=16",
-        ),
-        "MinAtar PQN": ("minatar", "pqn", 8192),
-        "MinAtar LTM": ("minatar", "ltm", 3200),
-        "MinAtar GAN": ("minatar", "gan", 20),
-        "MinAtar evaluation": ("minatar", "evaluation", 25_600),
-        "Pong DQN": ("atari", "dqn", 32),
-        "Pong PQN, slim": ("slim", "pqn", 256, "teacher.rollout=8"),
-        "Pong LTM": ("atari", "ltm", 24),
-        "Pong GAN, slim": ("slim", "gan", 4),
-        "Pong evaluation": ("atari", "evaluation", 300),
-    }
+def minatar(home: Path) -> dict[str, Any]:
+    learning = "teacher.learning_starts=0", "teacher.update_period=16"
     return {
-        name: ({"1 seed": ours(f, k, 1, 4 * n, *more), "8 seeds": ours(f, k, 8, n, *more)}, 3)
-        for name, (f, k, n, *more) in cases.items()
+        "MinAtar DQN": one_and_eight("minatar", "dqn", 1280, *learning),
+        "MinAtar PQN": one_and_eight("minatar", "pqn", 8192),
+        "MinAtar LTM": one_and_eight("minatar", "ltm", 3200),
+        "MinAtar GAN": one_and_eight("minatar", "gan", 20),
+        "MinAtar evaluation": one_and_eight("minatar", "evaluation", 25_600),
     }
+
+
+def atari(home: Path) -> dict[str, Any]:
+    return {
+        "Pong DQN": one_and_eight("atari", "dqn", 32),
+        "Pong PQN, slim": one_and_eight("slim", "pqn", 256, "teacher.rollout=8"),
+        "Pong LTM": one_and_eight("atari", "ltm", 24),
+        "Pong GAN, slim": one_and_eight("slim", "gan", 4),
+        "Pong evaluation": one_and_eight("atari", "evaluation", 300),
+    }
+
+
+def one_and_eight(family: str, kind: str, steps: int, *changes: str) -> tuple[dict[str, Any], int]:
+    """The ratio is the cost per seed in a batch of 8, over that of one seed alone."""
+    alone, batch = (ours(family, kind, n, k * steps, *changes) for n, k in ((1, 4), (8, 1)))
+    return {"1 seed": alone, "8 seeds": batch}, 3
 
 
 def paper(home: Path) -> dict[str, Any]:
@@ -128,7 +134,7 @@ def overview(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def main() -> None:
-    tables = {table.__name__: table for table in (peers, seeds, paper, tenfold)}
+    tables = {table.__name__: table for table in (dqn, pytorch, minatar, atari, paper, tenfold)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tables", nargs="+", choices=tables, default=list(tables))
     parser.add_argument("--peers", type=Path, default=ROOT / "runs/peers", help="Their installs.")

@@ -14,7 +14,6 @@ from grim_jax.agents.learner import (
     Learner,
     descend,
     start_learner,
-    update_keys,
     updates_due,
 )
 from grim_jax.agents.replay import Replay
@@ -82,29 +81,31 @@ class DQN:
             return state._replace(actor=actor, replay=replay)
 
         if isinstance(self.env, HostEnv):
-            # The barriers put the updates between the step's two halves.
+            # No pool's id is negative. Each `where` only makes one part wait for the one before.
             begun = self.env.begin(state.actor.env_state, action)
-            pool, update_key = jax.lax.optimization_barrier((begun.pool, update_key))
+            update_key = jnp.where(begun.pool[0] < 0, key, update_key)
             state, loss = self._learn(state, earlier, update_key, iteration, newest=iteration)
-            pool, loss = jax.lax.optimization_barrier((pool, loss))
-            actor = state.actor._replace(env_state=begun._replace(pool=pool))
-            state = play(state._replace(actor=actor))
+            begun = begun._replace(pool=jnp.where(begun.pool < 0, loss.total > 0, begun.pool))
+            state = play(state._replace(actor=state.actor._replace(env_state=begun)))
         else:
             state, loss = self._learn(play(state), earlier, update_key, iteration, iteration + 1)
         return state, {"return": state.actor.finished_scores, "loss": loss}
 
     def _learn(
-        self, state: DQNState, earlier: Earlier | None, key: Array, iteration: Array, newest: Array
+        self,
+        state: DQNState,
+        earlier: Earlier | None,
+        update_key: Array,
+        iteration: Array,
+        newest: Array,
     ) -> tuple[DQNState, Mean]:
         """The updates that are due, on the replay up to time `newest`."""
         c, replay = self.config, state.replay
-        first, last = updates_due(c, iteration, after=c.learning_starts)
-        keys = update_keys(c, key, first)
-        drawn = jax.vmap(lambda key: replay.draw(key, c.batch_size, newest, first=1))(keys)
 
         def update(u: Array, carry: tuple[Learner, Policy, Array]) -> tuple[Learner, Policy, Array]:
             learner, target, total = carry
-            key, time, env = (x[u - first] for x in (keys, *drawn))
+            key = jax.random.fold_in(update_key, u)
+            time, env = replay.draw(key, c.batch_size, newest, first=1)
             taken = replay.extras_at(time, env)
 
             def loss(params: Params) -> Array:
@@ -131,6 +132,7 @@ class DQN:
                 total + value,
             )
 
+        first, last = updates_due(c, iteration, after=c.learning_starts)
         learner, target, total = jax.lax.fori_loop(
             first, last, update, (state.learner, state.target, jnp.zeros(()))
         )

@@ -12,7 +12,7 @@ from grim_jax.agents.config import LearnerConfig
 from grim_jax.agents.soap import scale_by_soap
 from grim_jax.networks.convolution import precision
 from grim_jax.policy import Policy
-from grim_jax.stage import Params, iterations
+from grim_jax.stage import Params
 
 
 class Learner(NamedTuple):
@@ -96,12 +96,6 @@ def updates_due(config: LearnerConfig, iteration: Array, after: int = 0) -> tupl
         jnp.maximum(before, after) // config.update_period,
         jnp.maximum(before + config.envs, after) // config.update_period,
     )
-
-
-def update_keys(config: LearnerConfig, key: Array, first: Array) -> Array:
-    """A key for each update that one iteration may have, from update `first` on."""
-    updates = first + jnp.arange(iterations(config.envs, config.update_period))
-    return jax.vmap(jax.random.fold_in, (None, 0))(key, updates)
 
 
 def _optimiser(config: LearnerConfig) -> optax.GradientTransformation:

@@ -12,12 +12,12 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.extend.core import Jaxpr, JaxprEqn, Var
+from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, Var
 
-from grim_jax.jaxprs import Atom, flat
 from grim_jax.networks.cpu_convolution import DENSE
 from grim_jax.stage import PyTree
 
+Atom = Var | Literal
 _CALLS = "jit", "remat2", "closed_call"
 _REARRANGEMENTS = (
     "broadcast_in_dim",
@@ -48,7 +48,7 @@ def factors(
 
     out = jax.eval_shape(outputs, weights)
     basis = jnp.eye(out.size, dtype=out.dtype)
-    gradient = flat(jax.make_jaxpr(lambda v: jax.vjp(outputs, weights)[1](v))(basis[0]), _CALLS)
+    gradient = _flat(jax.make_jaxpr(lambda v: jax.vjp(outputs, weights)[1](v))(basis[0]))
     pairs = _outer_products(gradient)
     dense = gradient.replace(outvars=[v for pair in pairs.values() for v in pair])
 
@@ -99,6 +99,33 @@ def _is_product(equation: JaxprEqn) -> bool:
     if equation.primitive.name == "grim_jax_convolution":
         return equation.params["wanted"] == "k" and equation.params["geometry"] == DENSE
     return equation.primitive.name == "dot_general"
+
+
+def _flat(closed: ClosedJaxpr) -> Jaxpr:
+    """The same program, with its constants and the bodies of its calls written in place."""
+    equations: list[JaxprEqn] = []
+
+    def inline(body: ClosedJaxpr | Jaxpr, arguments: list[Atom]) -> list[Atom]:
+        jaxpr, consts = (body.jaxpr, body.consts) if isinstance(body, ClosedJaxpr) else (body, [])
+        names = dict(zip(jaxpr.invars, arguments, strict=True))
+        names |= {v: Literal(c, v.aval) for v, c in zip(jaxpr.constvars, consts, strict=True)}
+
+        def read(atoms: list[Atom]) -> list[Atom]:
+            return [names[v] if isinstance(v, Var) else v for v in atoms]
+
+        for equation in jaxpr.eqns:
+            given, params = read(equation.invars), equation.params
+            if equation.primitive.name in _CALLS:
+                results = inline(params.get("jaxpr") or params["call_jaxpr"], given)
+            else:  # New names, since two calls may share one body.
+                fresh = [Var(v.aval) for v in equation.outvars]
+                equations.append(equation.replace(invars=given, outvars=fresh))
+                results = [*fresh]
+            names.update(zip(equation.outvars, results, strict=True))
+        return read(jaxpr.outvars)
+
+    outputs = inline(closed, [*closed.jaxpr.invars])
+    return closed.jaxpr.replace(constvars=[], eqns=equations, outvars=outputs)
 
 
 def _size(v: Atom) -> int:

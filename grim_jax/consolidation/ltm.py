@@ -9,14 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from grim_jax.agents.acting import Actor, act, start
-from grim_jax.agents.learner import (
-    Learner,
-    Penalty,
-    follow,
-    start_learner,
-    update_keys,
-    updates_due,
-)
+from grim_jax.agents.learner import Learner, Penalty, follow, start_learner, updates_due
 from grim_jax.agents.replay import Replay
 from grim_jax.consolidation.config import LTMConfig
 from grim_jax.consolidation.objectives import Objective
@@ -81,26 +74,19 @@ class Consolidate:
         replay = state.replay.write(iteration, state.actor.timestep, targets)
         actor, _ = act(self.env, state.actor, ltm(seen), c.epsilon, act_key)
 
-        def draw(key: Array) -> PyTree:
-            real_key, pseudo_key = jax.random.split(key)
-            n = max(1, round(2 * c.batch_size / self.shares))
-            pseudo = inputs.pool and inputs.pool.draw(pseudo_key, 2 * c.batch_size - n)
-            return replay.draw(real_key, n, iteration), pseudo
-
-        first, last = updates_due(c, iteration)
-        drawn = jax.vmap(draw)(update_keys(c, update_key, first))
-
         def update(u: Array, carry: tuple[Learner, Terms]) -> tuple[Learner, Terms]:
             learner, totals = carry
-            at, pseudo = jax.tree.map(lambda x: x[u - first], drawn)
+            real_key, pseudo_key = jax.random.split(jax.random.fold_in(update_key, u))
+            at = replay.draw(real_key, max(1, round(2 * c.batch_size / self.shares)), iteration)
             batch = replay.observations_at(*at), replay.extras_at(*at)
             with precision(c.precision):
                 gradient, terms = jax.grad(self._loss, has_aux=True)(
-                    learner.policy.params, *batch, inputs, pseudo
+                    learner.policy.params, *batch, inputs, pseudo_key
                 )
             learner = follow(c, learner, gradient, u * c.update_period)
             return learner, jax.tree.map(jnp.add, totals, terms)
 
+        first, last = updates_due(c, iteration)
         names = ["loss", "distillation"] + ["rehearsal"] * (inputs.pool is not None)
         zeros = dict.fromkeys(names + ["penalty"] * bool(inputs.penalties), jnp.zeros(()))
         learner, totals = jax.lax.fori_loop(first, last, update, (state.learner, zeros))
@@ -108,14 +94,14 @@ class Consolidate:
         return ConsolidateState(learner, actor, replay), metrics | {"return": actor.finished_scores}
 
     def _loss(
-        self, params: Params, states: Array, labels: Array, inputs: ConsolidateInputs, at: PyTree
+        self, params: Params, states: Array, labels: Array, inputs: ConsolidateInputs, key: Array
     ) -> tuple[Array, Terms]:
         """Eq. 3, and its terms before `alpha` weighs them."""
         c, ltm, error = self.config, inputs.ltm, self.objective.loss
         if inputs.pool is None:
             terms = {"distillation": (loss := error(ltm.apply(params, states), labels).mean())}
         else:
-            pseudo, q_previous = inputs.pool.at(*at)
+            pseudo, q_previous = inputs.pool.sample(key, 2 * c.batch_size - len(states))
             assert q_previous is not None and not isinstance(c.alpha, tuple)
             both = ltm.apply(params, jnp.concatenate([states, pseudo]))
             q, q_pseudo = jnp.split(both, [len(states)])

@@ -17,15 +17,10 @@ from grim_jax.engine.compiling import Shape, program
 from grim_jax.engine.devices import layout, on_each_device
 from grim_jax.engine.tracing import with_floats, without_floats
 from grim_jax.envs.host import raise_failure
-from grim_jax.jaxprs import split_step
 from grim_jax.stage import Inputs, Metrics, PyTree, Stage, State, iterations
 
 MAX_CHUNK_STEPS = 4096
 """Short enough that Ctrl-C is prompt and that float32 sums within a chunk stay accurate."""
-
-AHEAD = 16
-LONG = 2500
-"""Stages of fewer iterations draw no numbers ahead, since that takes seconds to compile."""
 
 Totals = dict[str, np.ndarray]
 """Each metric's total and weight in float64, with shape (2, seeds)."""
@@ -154,28 +149,7 @@ def _iterate(
 
     keys = jax.vmap(jax.random.split)(keys)[:, 1]
     zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(step, state, inputs, keys, first)[1])
-    on_device = hasattr(stage, "env") and stage.env.resumable
-    long = on_device and iterations(stage.steps, stage.stride) >= LONG
-    return (_loop_ahead if long else jax.lax.fori_loop)(first, stop, body, (state, zeros))
-
-
-def _loop_ahead(
-    first: Array, stop: Array, body: Callable[[Array, PyTree], PyTree], carry: PyTree
-) -> PyTree:
-    """`fori_loop`, drawing the random numbers of `AHEAD` iterations at once."""
-    early, late = split_step(lambda carry, i: body(i, carry), carry, first)
-
-    def block(index: Array, carry: PyTree) -> PyTree:
-        base = index * AHEAD
-        ready = jax.vmap(early)(base + jnp.arange(AHEAD))
-        return jax.lax.fori_loop(
-            jnp.maximum(first - base, 0),
-            jnp.minimum(stop - base, AHEAD),
-            lambda i, carry: late(carry, [x[i] for x in ready]),
-            carry,
-        )
-
-    return jax.lax.fori_loop(first // AHEAD, -(-stop // AHEAD), block, carry)
+    return jax.lax.fori_loop(first, stop, body, (state, zeros))
 
 
 @program(donate=(1,))

@@ -23,16 +23,11 @@ class Pool(NamedTuple):
     labels: Array | None
 
     def sample(self, key: Array, n: int) -> tuple[Array, Array | None]:
-        return self.at(*self.draw(key, n))
-
-    def draw(self, key: Array, n: int) -> tuple[Array, Array]:
         batches, size = self.states.shape[:2]
-        return jnp.divmod(jax.random.randint(key, (n,), 0, batches * size), size)
-
-    def at(self, batch: Array, row: Array) -> tuple[Array, Array | None]:
+        at = jnp.divmod(jax.random.randint(key, (n,), 0, batches * size), size)
         # Alone, this copies whole rows. Fused with what follows, it would look up every number.
-        states = jax.lax.optimization_barrier(self.states[batch, row])
-        return states, None if self.labels is None else self.labels[batch, row]
+        states = jax.lax.optimization_barrier(self.states[at])
+        return states, None if self.labels is None else self.labels[at]
 
 
 class DrawInputs(NamedTuple):

@@ -69,7 +69,6 @@ def test_every_stage_lowers_for_cuda_and_tpu(lowered, tmp_path, monkeypatch):
     atari = grim_jax.preset("atari-smoke", methods=methods, **small)
     atari = atari.override(tiles={"per_game": True}, ltm={"precision": "bfloat16"})
     grim_jax.run(atari, tmp_path / "atari", quiet=True)
-    monkeypatch.setattr(driver, "LONG", 100)
     minatar = grim_jax.preset("smoke", methods=["grim-plus"], until="scratch", **small)
     grim_jax.run(minatar, tmp_path / "minatar", quiet=True)
 
