@@ -61,7 +61,7 @@ class Shelved(Rehearsal):
         require_tiles(self.spec, self.config.tiles.size)
 
     def fits(self, kept: Params, games: int) -> bool:
-        return same_shapes(jax.tree.map(lambda x: x[0], kept), self._shapes)
+        return same_shapes(jax.tree.map(lambda x: x[0], kept), self.shapes)
 
     def footprint(self, games: int) -> Mapping[str, int]:
         c, parts = self.config.tiles, dict(super().footprint(games))
@@ -72,6 +72,7 @@ class Shelved(Rehearsal):
         return parts
 
     @cached_property
-    def _shapes(self) -> Params:
+    def shapes(self) -> Params:
+        """Of one game's weights."""
         init, key = self.sampler.generator.init, jax.random.key(0)
         return jax.eval_shape(lambda key: init(key, self._blank_context(key))[0], key)

@@ -20,6 +20,7 @@ from grim_jax.memories import streams
 from grim_jax.memories.base import Lineage, size_of
 from grim_jax.memories.learnt import Adversarial
 from grim_jax.memories.rehearsal import Rehearsal
+from grim_jax.memories.shelved import Shelved
 from grim_jax.policy import Policy
 from grim_jax.spec import Spec
 from grim_jax.stage import Params
@@ -132,12 +133,18 @@ class RealStates(Stored):
 
 
 class LimitedStates(Stored):
-    """As many bytes of compressed states as the GAN of the same settings has weights."""
+    """As many bytes of compressed states as the GAN of the same settings has weights.
+
+    With `tiles.per_game`, as many as the generators of all the run's games.
+    """
 
     source, sampler = "real-limited", AnyGame()
 
     @cached_property
     def budget(self) -> int:
+        if self.config.tiles.per_game:
+            (shelved := Shelved(self.config, self.spec, self.network)).check(self.network)
+            return len(self.config.tasks) * size_of(shelved.shapes)
         config = replace(self.config, generator=replace(self.config.generator, beta=0))
         (gan := Adversarial(config, self.spec, self.network)).check(self.network)
         return size_of(gan.shapes[0])

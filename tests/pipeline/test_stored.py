@@ -11,6 +11,7 @@ from grim_jax.memories import stored, streams
 from grim_jax.pipeline.footprint import bytes_by_setting
 from grim_jax.pipeline.methods import MethodTable
 from grim_jax.pipeline.plan import plan
+from grim_jax.policy import blank_policy
 from grim_jax.spec import CLASSIC, MINATAR, Spec
 from tests.toys import toy_config
 
@@ -76,3 +77,18 @@ def test_ten_atari_games_need_no_more_memory_than_two(method):
     recipe = MethodTable(grim_jax.preset("paper", tasks=games), {}).recipe(method)
     sizes = [sum(bytes_by_setting(node).values()) for node in plan(recipe) if node.kind == "ltm"]
     assert sizes[1] == sizes[-1] < 16e9
+
+
+def test_limited_states_get_the_bytes_of_all_the_games_generators():
+    config = grim_jax.preset("atari10")
+    [limited], [ours] = (
+        MethodTable(config, {}).recipe(m).memories for m in ("real-limited", "grim-plus")
+    )
+    one_game = sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(ours.shapes))
+    assert limited.budget == 10 * one_game
+    # The network and its memory fit in a third of the teachers' bytes.
+    sizes = [
+        sum(x.size * 4 for x in jax.tree.leaves(blank_policy(section.network, config.spec)))
+        for section in (config.ltm, config.teacher)
+    ]
+    assert sizes[0] + limited.budget < 10 * sizes[1] / 3
