@@ -89,6 +89,12 @@ def _step(m: Moments, t: Array) -> Array:
 def _realign(m: Moments) -> Moments:
     """One step of power iteration towards the covariance's eigenvectors."""
     largest = jnp.abs(m.covariance).max(axis=(1, 2), keepdims=True) + 1e-30
-    axes = jnp.linalg.qr(m.covariance / largest @ m.axes + 1e-7 * m.axes)[0]
+    axes = jax.vmap(_orthogonal)(m.covariance / largest @ m.axes + 1e-7 * m.axes)
     turn = axes.mT @ m.axes
     return Moments(turn @ m.mean, jnp.square(turn) @ m.square, m.covariance, axes)
+
+
+@jax.custom_batching.sequential_vmap
+def _orthogonal(matrix: Array) -> Array:
+    """One at a time. A batched QR waits for XLA's CPU threads, and two can block them for ever."""
+    return jnp.linalg.qr(matrix)[0]

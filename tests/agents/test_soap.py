@@ -1,3 +1,5 @@
+import re
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -43,3 +45,11 @@ def test_a_dueling_head_folds_into_a_plain_one_that_never_picks_a_spare_action()
         q[:, [0, 2, 5]], value + gains - gains.mean(1, keepdims=True), atol=1e-3
     )
     assert set(q.argmax(1).tolist()) <= {0, 2, 5}
+
+
+def test_no_qr_is_batched_over_blocks_or_seeds():
+    """Two batched ones at once deadlock XLA on 2 cores."""
+    soap, weights = scale_by_soap(), {"kernel": np.ones((3, 600, 4), np.float32)}
+    update = jax.jit(jax.vmap(lambda w: soap.update(w, soap.init(w))))
+    shapes = re.findall(r"@lapack_sgeqrf.*: \(tensor<(\w+)>", update.lower(weights).as_text())
+    assert shapes == ["200x200xf32"]
