@@ -67,7 +67,7 @@ class EvalConfig(Traced):
     epsilon: float = setting(0.05, "The chance of a random action.", low=0, high=1)
     boundary_episodes: int = setting(
         0,
-        "Fewer episodes for the LTM, except on a game just learnt and at the end. 0 is no fewer.",
+        "Fewer episodes for the LTM, except at the end of the run. 0 is no fewer.",
         low=0,
         high=10_000,
     )

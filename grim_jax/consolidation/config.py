@@ -26,6 +26,9 @@ class LTMConfig(LearnerConfig):
     equal_shares: bool = setting(
         False, "Whether the new game gets 1 / games seen of the loss and the batch, not alpha."
     )
+    least_share: float = setting(
+        0.0, "equal_shares: the least part of the batch that the new game gets.", low=0, high=0.5
+    )
     loss: Literal["squared", "kl"] = setting(
         "squared", "The error of each output, or the divergence between their softmaxes."
     )

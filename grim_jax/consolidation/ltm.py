@@ -47,7 +47,7 @@ class Consolidate:
     config: LTMConfig
     env: Env
     objective: Objective
-    shares: int = 2
+    shares: float = 2
     """The current game gives one in this many of an update's 2 x `batch_size` states."""
 
     @property

@@ -30,8 +30,7 @@ def scores(work: Work, policy_for: Callable[[str], Policy], step: int, ended: bo
         if known and all(task in each for each in known):
             new = [[each[task]._replace(step=0)] for each in known]
         else:
-            in_full = ended and (last or task == work.tasks[-1])
-            episodes = 0 if in_full else min(c.eval.boundary_episodes, c.eval.episodes)
+            episodes = 0 if ended and last else min(c.eval.boundary_episodes, c.eval.episodes)
             new = work.score(policy_for(task), step, [task], episodes)
         found = [a + b for a, b in zip(found, new, strict=True)]
     return found

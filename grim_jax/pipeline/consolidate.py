@@ -33,6 +33,9 @@ from grim_jax.spec import Spec
 from grim_jax.stage import PyTree
 from grim_jax.storage.records import Result, Role, Turn
 
+_REHEARSAL = "alpha", "equal_shares", "least_share", "pool_size"
+"""The settings of `ltm` that a stage with nothing to rehearse does not read."""
+
 
 @dataclass(frozen=True)
 class Distiller:
@@ -144,9 +147,9 @@ class Consolidation:
     def identity(self) -> Mapping[str, object]:
         facts = self.distiller.identity(self.settings)
         if not any(memory.source for memory in self.memories):
-            facts = without(facts, "alpha", "equal_shares", "pool_size")
-        elif self.settings.equal_shares:
-            facts = without(facts, "alpha")
+            facts = without(facts, *_REHEARSAL)
+        else:
+            facts = without(facts, "alpha" if self.settings.equal_shares else "least_share")
         for memory in self.memories:
             facts |= memory.recall_identity()
         return facts
@@ -167,7 +170,8 @@ class Consolidation:
         penalties = tuple(each.penalty for each in recalled if each.penalty is not None)
         stage = Consolidate(c, work.env, for_teacher(objective, teacher.network))
         if pool is not None and c.equal_shares:
-            stage = replace(stage, config=replace(c, alpha=1 / games), shares=games)
+            shares = 1 / c.least_share if games * c.least_share > 1 else games
+            stage = replace(stage, config=replace(c, alpha=1 / games), shares=shares)
         inputs = ConsolidateInputs(ltm, teacher, statistics, pool, penalties)
         return work.train(activities.LTM, stage, inputs, self.distiller.monitoring(work, c))
 
@@ -199,7 +203,7 @@ class Joint:
 
     def identity(self) -> Mapping[str, object]:
         facts = self.distiller.identity(self.settings)
-        return without(facts, "alpha", "equal_shares", "pool_size")
+        return without(facts, *_REHEARSAL)
 
     def run(self, work: Work) -> list[Result]:
         """Each teacher is the parent under its game's name."""
@@ -230,7 +234,8 @@ class ScratchTest:
     revision, section, game_steps = 1, "ltm", 0
 
     def identity(self) -> Mapping[str, object]:
-        return without(self.distiller.identity(self.distiller.config.ltm), "alpha", "equal_shares")
+        facts = self.distiller.identity(self.distiller.config.ltm)
+        return without(facts, "alpha", "equal_shares", "least_share")
 
     def run(self, work: Work) -> list[Result]:
         d = self.distiller

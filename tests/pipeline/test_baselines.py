@@ -9,8 +9,10 @@ import pytest
 
 from grim_jax.cli import main
 from grim_jax.config.files import to_toml
+from grim_jax.consolidation.ltm import Consolidate
 from grim_jax.engine.scoring import score
 from grim_jax.engine.training import stack
+from grim_jax.engine.work import Work
 from grim_jax.memories.learnt import Adversarial
 from grim_jax.pipeline.methods import MethodTable
 from grim_jax.pipeline.plan import plan
@@ -70,6 +72,26 @@ def test_grim_plus_is_parts_that_other_methods_can_take():
     assert keys(config.override(ltm={"alpha": 0.9}), "mine") == keys(config, "mine")
     assert keys(config.override(tiles={"steps": 7}), "mine") != keys(config, "mine")
     assert keys(config.override(tiles={"steps": 7}), "grim") == keys(config, "grim")
+
+
+def test_a_least_share_of_the_batch_and_few_episodes_until_the_end(
+    tmp_path, no_page, toy_games, monkeypatch
+):
+    toy_games[C], splits, step = toy_games[B], [], Work.train
+
+    def spied(work, activity, stage, *rest):
+        if isinstance(stage, Consolidate) and len(work.tasks) > 1:
+            splits.append((stage.config.alpha, 1 / stage.shares))
+        return step(work, activity, stage, *rest)
+
+    monkeypatch.setattr(Work, "train", spied)
+    ltm, few = {"equal_shares": True, "least_share": 0.4}, {"boundary_episodes": 2}
+    done = run(tmp_path, tasks=[A, B, C], methods=["real"], ltm=ltm, eval=few)
+    np.testing.assert_allclose(splits, [(1 / 2, 0.5), (1 / 3, 0.4)])
+    scores = done.scores.query("stage == 'ltm'")
+    final = (scores["train_task"] == C) & (scores["step"] == scores["step"].max())
+    assert set(scores["episodes"][final]) == {done.config.eval.episodes}
+    assert set(scores["episodes"][~final]) == {2}
 
 
 def test_tiles_that_cannot_fit_are_refused(capsys, tmp_path):
