@@ -2,6 +2,7 @@
 
 import argparse
 import re
+import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -52,6 +53,9 @@ def _call(command: str, **arguments: Any) -> None:
         print(zoo.listing())
         return
 
+    if command in ("run", "scratch", "sweep"):
+        # SOAP's matrices are small, and spare OpenBLAS threads spin on a core that XLA needs.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from grim_jax import commands
     from grim_jax.engine.compiling import keep_programs, pinned
     from grim_jax.engine.threefry import use_fewer_kernels
@@ -142,7 +146,7 @@ def _parse(argv: Sequence[str]) -> dict[str, Any]:
     export.add_argument("--method", metavar="NAME", help=which)
     export.add_argument("--seed", type=int, metavar="N", help="By default, the first.")
     own_code(export)
-    command("zoo", "List the trained Atari teachers that come with the package.")
+    command("zoo", "List the trained Atari teachers, and the agent, that come with the package.")
     foreign = command("import-teacher", "Make a policy file of a Stable-Baselines3 or CleanRL DQN.")
     foreign.add_argument("file", type=_path, metavar="FILE", help="Its .zip or .cleanrl_model.")
     foreign.add_argument("--task", required=True, metavar="NAME", help="Its Atari game.")
