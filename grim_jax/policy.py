@@ -146,7 +146,7 @@ def fitted(params: Params, network: Network, spec: Spec, source: object) -> Poli
 
 
 def load_policy(path: str | os.PathLike[str], *, network: object = None) -> Policy:
-    """Open a file that `Policy.save` wrote, or a shipped teacher such as `zoo:krull`.
+    """Open a file that `Policy.save` wrote, or a shipped one such as `zoo:krull`.
 
     A file holds arrays and JSON: opening it runs no code.
 

@@ -1,3 +1,4 @@
+import jax
 import pytest
 from PIL import Image
 
@@ -7,12 +8,15 @@ from grim_jax.cli import main
 from grim_jax.execution.runner import prepare
 from grim_jax.pipeline.teach import Pretrained
 from grim_jax.pipeline.user_code import Code
+from grim_jax.storage.agents import read_agent
 from tests.toys import refused
 
 
 def test_each_teacher_is_small_names_its_game_and_is_listed(capsys):
     assert main(["zoo"]) == 0
-    listed = [line.split()[0] for line in capsys.readouterr().out.splitlines() if "zoo:" in line]
+    *lines, agent = capsys.readouterr().out.splitlines()
+    listed = [line.split()[0] for line in lines if "zoo:" in line]
+    assert agent.endswith("zoo:ten-games")
     assert sorted(listed) == [f"zoo:{game}" for game in zoo.games()] and len(listed) == 10
     for name in listed:
         assert zoo.locate(name).stat().st_size < 1e6
@@ -48,3 +52,23 @@ def test_a_teacher_is_played_and_scored_with_no_other_flag(tmp_path, monkeypatch
     assert scores["task"].tolist() == ["atari/breakout"] and scores["mean_return"][0] > 4
     with pytest.raises(grim_jax.InputError, match="env and eval settings alone"):
         grim_jax.evaluate(policy, ltm={"alpha": 0.1})
+
+
+def test_the_agent_knows_the_ten_games_in_a_third_of_their_teachers_bytes():
+    def size(tree):
+        return sum(leaf.nbytes for leaf in jax.tree.leaves(tree))
+
+    policy, agent = grim_jax.load_policy("ZOO:Ten_Games"), read_agent("zoo:ten-games").agent
+    assert sorted(policy.origin.tasks) == [f"atari/{game}" for game in zoo.games()]
+    teachers = [grim_jax.load_policy(f"zoo:{game}") for game in zoo.games()]
+    assert size([policy, agent.memories["generator"][1]]) <= size(teachers) / 3
+
+
+@pytest.mark.system
+def test_the_agent_plays_and_can_be_taught_another(tmp_path):
+    policy = grim_jax.load_policy("zoo:ten-games")
+    brief = {"episodes": 4, "max_steps": 300}
+    assert grim_jax.evaluate(policy, tasks=["boxing"], eval=brief)["mean_return"][0] > 2
+    config = grim_jax.preset("atari10", start_from="zoo:ten-games", tasks=["atari/qbert"])
+    ltm = prepare(config, tmp_path, Code()).stages[-1][0]
+    assert ltm.tasks == (*policy.origin.tasks, "atari/qbert")

@@ -94,17 +94,20 @@ def _check(steps: int) -> None:
 
 
 def _gif(films: Mapping[str, Film]) -> bytes:
-    first, *rest = (_frame(films, t) for t in range(max(map(len, films.values()))))
+    # Choosing a palette for each frame is slow, and grey pictures need none.
+    grey = all((x[..., 1:] == x[..., :1]).all() for film in films.values() for x, _ in film)
+    steps = range(max(map(len, films.values())))
+    first, *rest = (_frame(films, t, "L" if grey else "RGB") for t in steps)
     durations = [*[MILLISECONDS] * len(rest), 1500] if rest else 1500
     file = io.BytesIO()
     first.save(file, "GIF", save_all=True, append_images=rest, duration=durations, loop=0)
     return file.getvalue()
 
 
-def _frame(films: Mapping[str, Film], t: int) -> Image.Image:
+def _frame(films: Mapping[str, Film], t: int, mode: str) -> Image.Image:
     columns, height = min(len(films), COLUMNS), CAPTION + SIDE
     size = columns * (SIDE + GAP) - GAP, math.ceil(len(films) / columns) * height
-    frame = Image.new("RGB", size, "white")
+    frame = Image.new(mode, size, "white")
     for i, (title, film) in enumerate(films.items()):
         image, score = film[min(t, len(film) - 1)]
         left, top = i % columns * (SIDE + GAP), i // columns * height

@@ -1,4 +1,4 @@
-"""The trained Atari teachers that ship with the package, and their scores."""
+"""The trained Atari teachers that ship with the package, their scores, and the ten-game agent."""
 
 import csv
 import os
@@ -8,6 +8,7 @@ from grim_jax.errors import unknown
 
 FOLDER = Path(__file__).parent
 PREFIX = "zoo:"
+AGENT = FOLDER / "agents/ten-games.npz"
 PROTOCOL = (
     "Protocol: means of 30 whole episodes at epsilon 0.05, with 18 actions, 4 frames a step and\n"
     "up to 30 no-ops. One column has sticky actions, with a chance of 0.25.\n"
@@ -20,7 +21,7 @@ def games() -> list[str]:
 
 
 def is_named(path: str | os.PathLike[str]) -> bool:
-    """Whether this names the zoo or one of its teachers. A user's own run or file comes first."""
+    """Whether this names the zoo or one of its files. A user's own run or file comes first."""
     name = os.fspath(path)
     if name.lower() == "zoo":
         return not Path(name, "manifest.json").exists() and not Path(name).is_file()
@@ -32,16 +33,16 @@ def locate(path: str | os.PathLike[str]) -> Path:
     if not is_named(path):
         return Path(path).expanduser()
     wanted = os.fspath(path).lower().removeprefix(PREFIX).removeprefix("atari/")
-    for game in games():
-        if "".join(filter(str.isalnum, wanted)) == game.replace("_", ""):
-            return FOLDER / f"{game}.npz"
-    advice = "grim-jax zoo lists them."
-    raise unknown("zoo teacher", wanted, games(), advice, cutoff=0)
+    files = {file.stem: file for file in [*sorted(FOLDER.glob("*.npz")), AGENT]}
+    for name, file in files.items():
+        if _letters(wanted) == _letters(name):
+            return file
+    raise unknown("zoo teacher", wanted, list(files), "grim-jax zoo lists them.", cutoff=0)
 
 
-def steps(name: str) -> int:
-    """The game steps that trained a teacher, such as `zoo:krull`."""
-    return int(_facts()[locate(name).stem]["steps"])
+def steps(name: str) -> int | None:
+    """The game steps that trained a teacher, such as `zoo:krull`. None for the agent."""
+    return None if (file := locate(name)) == AGENT else int(_facts()[file.stem]["steps"])
 
 
 def listing() -> str:
@@ -52,7 +53,12 @@ def listing() -> str:
         rows.append([PREFIX + game, *scores, f"{int(row['steps']):,}", row["fire"]])
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
     lines = ["  ".join([name.ljust(first), *map(str.rjust, rest, widths)]) for name, *rest in rows]
-    return "\n".join([*lines, "", PROTOCOL])
+    agent = f"One network plays all ten, and --start-from teaches it more: {PREFIX}{AGENT.stem}"
+    return "\n".join([*lines, "", PROTOCOL, "", agent])
+
+
+def _letters(name: str) -> str:
+    return "".join(filter(str.isalnum, name))
 
 
 def _facts() -> dict[str, dict[str, str]]:

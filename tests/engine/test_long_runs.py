@@ -63,7 +63,7 @@ def test_memory_threads_and_disk_stay_flat_over_200_chunks(tmp_path, toy_games):
 
 
 def test_ctrl_c_inside_the_emulator_saves_a_whole_chunk(tmp_path, monkeypatch, capsys):
-    step, calls = emulators.Output, []
+    step, calls = emulators._Envpool.step, []
 
     def interrupt(*arguments):
         if list(tmp_path.glob("stages/random-*/seed-*")):  # The teacher has begun.
@@ -72,12 +72,12 @@ def test_ctrl_c_inside_the_emulator_saves_a_whole_chunk(tmp_path, monkeypatch, c
                 os.kill(os.getpid(), signal.SIGINT)
         return step(*arguments)
 
-    monkeypatch.setattr(emulators, "Output", interrupt)
+    monkeypatch.setattr(emulators._Envpool, "step", interrupt)
     command = ["run", "atari-smoke", "--tasks", "atari/pong", "--out", str(tmp_path)]
     assert main([*command, "--teacher.steps", "4000", "--teacher.envs", "4"]) == 130
     assert "Traceback" not in capsys.readouterr().err
     (saved,) = tmp_path.glob("stages/teacher-*/batch-*/*")
-    assert saved.name == "20" and len(calls) == 1 + 20  # One reset, then two chunks of 10 steps.
+    assert saved.name == "20" and len(calls) == 20  # Two chunks of 10 steps.
 
 
 def test_an_atari_stage_resumes_with_its_replay_in_new_games(tmp_path):
