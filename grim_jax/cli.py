@@ -1,8 +1,8 @@
 """The `grim-jax` command line. JAX is imported only once a command needs it."""
 
 import argparse
-import re
 import os
+import re
 import signal
 import sys
 from collections.abc import Sequence
