@@ -103,3 +103,9 @@ def keep_freed_memory() -> None:
         m_trim_threshold, m_mmap_max, m_arena_max = -1, -4, -8
         for option, value in (m_trim_threshold, 2**31 - 1), (m_mmap_max, 0), (m_arena_max, 1):
             ctypes.CDLL(None).mallopt(option, value)
+
+
+def release_freed_memory() -> None:
+    """Between stages: a pool of another size rarely fits the gap that the last one left."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
