@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 from importlib.metadata import version
@@ -5,10 +6,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 # The tests' programs are tiny, so compiling is most of their time. XLA aborts on a flag that it
-# does not know, so this one is kept to the version that we pin.
+# does not know, so these are kept to the version that we pin.
 if version("jaxlib").startswith("0.10."):
-    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
-os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "true"  # Stages keep the level that they ask for.
+    os.environ.setdefault(
+        "XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false --xla_backend_optimization_level=0"
+    )
+os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "true"
+os.environ["JAX_TRACEBACK_IN_LOCATIONS_LIMIT"] = "0"
 if "PYTEST_XDIST_WORKER" not in os.environ:  # Workers and commands share what any has compiled.
     PROGRAMS = TemporaryDirectory()
     os.environ["JAX_COMPILATION_CACHE_DIR"] = PROGRAMS.name
@@ -24,6 +28,7 @@ from hypothesis import settings
 from grim_jax.engine.threefry import use_fewer_kernels
 
 use_fewer_kernels()  # As commands do, so that they and the tests share programs.
+gc.set_threshold(100_000)  # Tracing makes many objects, and few of them are in cycles.
 
 # There are four devices, and a test sees one of them unless it asks the `devices` fixture for more.
 jax.config.update("jax_num_cpu_devices", 4)
@@ -33,6 +38,12 @@ settings.register_profile("quick", derandomize=True, max_examples=25, deadline=N
 settings.load_profile("quick")
 # A shell's background job starts with Ctrl-C ignored, and some tests press it.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_collection_modifyitems(items):
+    """Files with slow tests go first, so that the workers end together."""
+    slow = {item.path for item in items if item.get_closest_marker("system")}
+    items.sort(key=lambda item: item.path not in slow)
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -58,6 +69,13 @@ def toy_games(monkeypatch):
 def devices(monkeypatch):
     """Call it with the number of local devices that runs are to find."""
     return lambda n: monkeypatch.setattr(jax, "local_devices", lambda *_, **__: jax.devices()[:n])
+
+
+@pytest.fixture
+def optimised_commands(monkeypatch):
+    """Child processes compile their stages as users' do, which pays in runs of real length."""
+    flags = os.environ.get("XLA_FLAGS", "")
+    monkeypatch.setenv("XLA_FLAGS", flags.replace("--xla_backend_optimization_level=0", ""))
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ DOCS = Path(__file__).parents[1] / "docs"
 METHODS = ["none", "noise", "real", "repr", "grim"]
 
 
-def test_every_method_runs_and_is_reported(tmp_path):
+def test_every_method_runs_and_is_reported(tmp_path, optimised_commands):
     (tmp_path / "mine.py").write_text((DOCS / "examples/vae.py").read_text())
     command = [sys.executable, "-m", "grim_jax", "run", "smoke", "--out", "a <b>"]
     command += ["--methods", *METHODS, "mine.py:vae"]

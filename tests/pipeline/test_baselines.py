@@ -92,6 +92,9 @@ def test_a_least_share_of_the_batch_and_few_episodes_until_the_end(
     final = (scores["train_task"] == C) & (scores["step"] == scores["step"].max())
     assert set(scores["episodes"][final]) == {done.config.eval.episodes}
     assert set(scores["episodes"][~final]) == {2}
+    assert main(["eval", str(tmp_path), "--eval.boundary-episodes", "0"]) == 0
+    [again] = tmp_path.glob("eval/*/scores.csv")
+    assert set(pd.read_csv(again)["episodes"]) == {done.config.eval.episodes}
 
 
 def test_tiles_that_cannot_fit_are_refused(capsys, tmp_path):
