@@ -29,6 +29,15 @@ class LTMConfig(LearnerConfig):
     least_share: float = setting(
         0.0, "equal_shares: the least part of the batch that the new game gets.", low=0, high=0.5
     )
+    least_weight: float = setting(
+        0.0, "equal_shares: the least weight that the new game has in the loss.", low=0, high=0.5
+    )
+    guidance: float = setting(
+        0.0,
+        "The part of the stage over which the chance that the teacher acts falls from 1 to 0.",
+        low=0,
+        high=1,
+    )
     loss: Literal["squared", "kl"] = setting(
         "squared", "The error of each output, or the divergence between their softmaxes."
     )

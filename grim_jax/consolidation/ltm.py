@@ -20,6 +20,8 @@ from grim_jax.policy import Policy
 from grim_jax.stage import Mean, Metrics, Params, PyTree
 
 Terms = dict[str, Array]
+_GUIDANCE = 7
+"""Folded into the key for acting. It gives a key that `act`'s own split does not."""
 
 
 class ConsolidateInputs(NamedTuple):
@@ -42,7 +44,10 @@ class ConsolidateState(NamedTuple):
 
 @dataclass(frozen=True)
 class Consolidate:
-    """A `Stage`. The LTM acts, the teacher labels, and the updates that are due follow."""
+    """A `Stage`. The LTM acts, the teacher labels, and the updates that are due follow.
+
+    With `guidance`, the teacher takes some of the early actions (DAgger, Ross et al. 2011).
+    """
 
     config: LTMConfig
     env: Env
@@ -72,7 +77,10 @@ class Consolidate:
         act_key, update_key = jax.random.split(key)
         targets = self.objective.label(inputs.teacher(seen), inputs.statistics)
         replay = state.replay.write(iteration, state.actor.timestep, targets)
-        actor, _ = act(self.env, state.actor, ltm(seen), c.epsilon, act_key)
+        chance = jax.random.uniform(jax.random.fold_in(act_key, _GUIDANCE), (c.envs, 1))
+        guided = iteration * c.envs / c.steps < c.guidance * chance
+        values = jnp.where(guided, targets, ltm(seen))
+        actor, _ = act(self.env, state.actor, values, c.epsilon, act_key)
 
         def update(u: Array, carry: tuple[Learner, Terms]) -> tuple[Learner, Terms]:
             learner, totals = carry

@@ -33,7 +33,8 @@ from grim_jax.spec import Spec
 from grim_jax.stage import PyTree
 from grim_jax.storage.records import Result, Role, Turn
 
-_REHEARSAL = "alpha", "equal_shares", "least_share", "pool_size"
+_FLOORS = "least_share", "least_weight"
+_REHEARSAL = "alpha", "equal_shares", *_FLOORS, "pool_size"
 """The settings of `ltm` that a stage with nothing to rehearse does not read."""
 
 
@@ -149,7 +150,7 @@ class Consolidation:
         if not any(memory.source for memory in self.memories):
             facts = without(facts, *_REHEARSAL)
         else:
-            facts = without(facts, "alpha" if self.settings.equal_shares else "least_share")
+            facts = without(facts, *(["alpha"] if self.settings.equal_shares else _FLOORS))
         for memory in self.memories:
             facts |= memory.recall_identity()
         return facts
@@ -171,7 +172,8 @@ class Consolidation:
         stage = Consolidate(c, work.env, for_teacher(objective, teacher.network))
         if pool is not None and c.equal_shares:
             shares = 1 / c.least_share if games * c.least_share > 1 else games
-            stage = replace(stage, config=replace(c, alpha=1 / games), shares=shares)
+            alpha = max(1 / games, c.least_weight)
+            stage = replace(stage, config=replace(c, alpha=alpha), shares=shares)
         inputs = ConsolidateInputs(ltm, teacher, statistics, pool, penalties)
         return work.train(activities.LTM, stage, inputs, self.distiller.monitoring(work, c))
 
@@ -235,7 +237,7 @@ class ScratchTest:
 
     def identity(self) -> Mapping[str, object]:
         facts = self.distiller.identity(self.distiller.config.ltm)
-        return without(facts, "alpha", "equal_shares", "least_share")
+        return without(facts, "alpha", "equal_shares", *_FLOORS, "guidance")
 
     def run(self, work: Work) -> list[Result]:
         d = self.distiller

@@ -23,6 +23,11 @@ STATES = np.eye(2, dtype=bool)
 LTM, TEACHER = (fresh_policy(TINY, TWO_STATES, jax.random.key(i)) for i in range(2))
 
 
+class PaysForOne(StayOrLeave):
+    def move(self, state, key, action):
+        return state, action.astype("float32"), state > 0
+
+
 def inputs(pool, seeds=1):
     return stack([ConsolidateInputs(LTM, TEACHER, (np.float32(1), np.float32(0.5)), pool)] * seeds)
 
@@ -48,6 +53,26 @@ def test_alpha_weighs_the_teacher_against_rehearsal_however_the_batch_is_split(s
     ratio = ltm(STATES)[0] / ((TEACHER(STATES)[0] - 1) / 0.5)
     weight = 0.75 * 22 / 29
     assert ratio.tolist() == pytest.approx([weight / (weight + 0.25)] * 2, abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("guidance", "shares"),
+    [(0.0, [0, 0, 0, 0]), (0.5, [0.75, 0.25, 0, 0]), (1.0, [7 / 8, 5 / 8, 3 / 8, 1 / 8])],
+)
+def test_the_teachers_share_of_the_actions_fades_over_the_guided_part(guidance, shares):
+    # The game pays 1 for each of its ten actions that is the teacher's, and the LTM never learns.
+    def always(action):
+        head = {"kernel": np.zeros((16, 2), np.float32), "bias": np.eye(2, dtype="f")[action]}
+        return LTM.replace(params={**LTM.params, "head": head})
+
+    config = replace(CONFIG, steps=40_000, envs=8, update_period=10**6, epsilon=0.0)
+    stage = Consolidate(
+        replace(config, guidance=guidance), CompiledEnv(PaysForOne(), 10), SquaredError("raw")
+    )
+    driver = drive(stage, inputs=stack([ConsolidateInputs(always(0), always(1), (0.0, 1.0), None)]))
+    quarters = [driver.advance(driver.length * i // 4)["return"] for i in range(1, 5)]
+    found = [float(total[0] / episodes[0]) / 10 for total, episodes in quarters]
+    assert found == pytest.approx(shares, abs=0.02)
 
 
 def test_a_seed_in_a_batch_equals_that_seed_alone():

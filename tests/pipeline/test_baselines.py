@@ -85,9 +85,10 @@ def test_a_least_share_of_the_batch_and_few_episodes_until_the_end(
         return step(work, activity, stage, *rest)
 
     monkeypatch.setattr(Work, "train", spied)
-    ltm, few = {"equal_shares": True, "least_share": 0.4}, {"boundary_episodes": 2}
+    ltm = {"equal_shares": True, "least_share": 0.4, "least_weight": 0.35}
+    few = {"boundary_episodes": 2}
     done = run(tmp_path, tasks=[A, B, C], methods=["real"], ltm=ltm, eval=few)
-    np.testing.assert_allclose(splits, [(1 / 2, 0.5), (1 / 3, 0.4)])
+    np.testing.assert_allclose(splits, [(1 / 2, 0.5), (0.35, 0.4)])
     scores = done.scores.query("stage == 'ltm'")
     final = (scores["train_task"] == C) & (scores["step"] == scores["step"].max())
     assert set(scores["episodes"][final]) == {done.config.eval.episodes}
