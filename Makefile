@@ -2,6 +2,8 @@
 PYTHON ?= python3
 # The install compiles no bytecode, so the first import must be free to keep its own.
 unexport PYTHONDONTWRITEBYTECODE
+# Two workers take whole files, in the order that tests/conftest.py gives them.
+WORKERS = -n 2 --dist loadfile --no-loadscope-reorder
 
 .PHONY: quickstart test test-all lint floors
 
@@ -9,10 +11,10 @@ quickstart: .venv/installed
 	.venv/bin/grim-jax run quickstart --out runs/quickstart
 
 test: .venv/installed-dev
-	.venv/bin/pytest -n 2 --dist loadfile --no-loadscope-reorder -m 'not system and not peers'
+	.venv/bin/pytest $(WORKERS) -m 'not system and not peers'
 
 test-all: .venv/installed-peers
-	.venv/bin/pytest -n 2 --dist loadfile --no-loadscope-reorder
+	.venv/bin/pytest $(WORKERS)
 
 lint: .venv/installed-dev
 	.venv/bin/ruff check .
@@ -26,7 +28,7 @@ floors:
 	.venv-floors/bin/pip install --quiet uv pytest pytest-xdist hypothesis
 	.venv-floors/bin/uv pip install --quiet --python .venv-floors --resolution lowest-direct \
 		--requirement pyproject.toml --extra slurm --extra tensorboard --editable .
-	.venv-floors/bin/pytest -n 2 --dist loadfile --no-loadscope-reorder -m 'not peers' --ignore tests/test_notebooks.py
+	.venv-floors/bin/pytest $(WORKERS) -m 'not peers' --ignore tests/test_notebooks.py
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

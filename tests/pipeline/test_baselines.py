@@ -74,8 +74,9 @@ def test_grim_plus_is_parts_that_other_methods_can_take():
     assert keys(config.override(tiles={"steps": 7}), "grim") == keys(config, "grim")
 
 
+@pytest.mark.parametrize(("least_weight", "third"), [(0.0, 1 / 3), (0.35, 0.35)])
 def test_a_least_share_of_the_batch_and_few_episodes_until_the_end(
-    tmp_path, no_page, toy_games, monkeypatch
+    least_weight, third, tmp_path, no_page, toy_games, monkeypatch
 ):
     toy_games[C], splits, step = toy_games[B], [], Work.train
 
@@ -85,10 +86,10 @@ def test_a_least_share_of_the_batch_and_few_episodes_until_the_end(
         return step(work, activity, stage, *rest)
 
     monkeypatch.setattr(Work, "train", spied)
-    ltm = {"equal_shares": True, "least_share": 0.4, "least_weight": 0.35}
+    ltm = {"equal_shares": True, "least_share": 0.4, "least_weight": least_weight}
     few = {"boundary_episodes": 2}
     done = run(tmp_path, tasks=[A, B, C], methods=["real"], ltm=ltm, eval=few)
-    np.testing.assert_allclose(splits, [(1 / 2, 0.5), (0.35, 0.4)])
+    np.testing.assert_allclose(splits, [(1 / 2, 0.5), (third, 0.4)])
     scores = done.scores.query("stage == 'ltm'")
     final = (scores["train_task"] == C) & (scores["step"] == scores["step"].max())
     assert set(scores["episodes"][final]) == {done.config.eval.episodes}
