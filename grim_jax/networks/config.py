@@ -34,6 +34,12 @@ class NetworkConfig:
     bias_spread: float = setting(2.0, "The standard deviation of spaced biases.", low=0)
     elephant_a: float = setting(0.1, "The half-width that each Elephant unit starts with.")
     elephant_d: float = setting(4.0, "The steepness of the Elephant's sides.", low=1, high=64)
+    experts: int = setting(
+        0,
+        "Further kernels that each convolution mixes in, by the screen's layout.",
+        low=0,
+        high=256,
+    )
 
     def init(self, key: "Array", spec: Spec) -> "Params":
         from grim_jax.networks.q_network import QNetwork  # Reading settings must not import JAX.
@@ -48,7 +54,8 @@ class NetworkConfig:
         return QNetwork(self, spec).apply({"params": params}, observations)  # type: ignore[return-value]
 
     def describe(self) -> dict[str, Value]:
-        return values(self)
+        """An imported teacher's key holds this, so a setting that format 1 lacks must be in use."""
+        return {k: value for k, value in values(self).items() if (k, value) != ("experts", 0)}
 
     def convolutions(self, spec: Spec) -> list[tuple[int, int, int]]:
         """Each one's channels, kernel and stride. Observations that are not images get none."""

@@ -6,6 +6,7 @@ from typing import Literal
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 from jax import Array
 
 from grim_jax.networks import cpu_convolution
@@ -38,6 +39,21 @@ def convolve(x: Array, kernel: Array, stride: int, padding: Padding = "VALID") -
         return jax.lax.conv_general_dilated(x, kernel, (stride,) * 2, padding, None, None, _LAYOUT)
     geometry = _geometry(x.shape[1:3], len(kernel), stride, padding)
     return cpu_convolution.apply("y", geometry, x=x, k=kernel)
+
+
+@_rounded
+def convolve_each(x: Array, kernels: Array, stride: int) -> Array:
+    """`convolve`, with a kernel for each image."""
+    if x.shape[-1] >= cpu_convolution.NARROW:
+        return jax.vmap(lambda image, k: convolve(image[None], k, stride)[0])(x, kernels)
+    # With so few channels, it is quicker on CPU to write the patches out.
+    n, size, *_, features = kernels.shape
+    for axis in (2, 1):
+        span = x.shape[axis] - size + 1
+        taps = [jax.lax.slice_in_dim(x, i, i + span, stride, axis) for i in range(size)]
+        x = jnp.concatenate(taps, axis=-1)
+    kernels = kernels.reshape(n, x.shape[-1], features)
+    return jnp.einsum("nhwp,npo->nhwo", jax.lax.optimization_barrier(x), kernels)
 
 
 @_rounded

@@ -9,6 +9,7 @@ from jax import Array
 from grim_jax.networks.activations import CLASSICAL, ElephantLayer, spaced_dense
 from grim_jax.networks.config import NetworkConfig
 from grim_jax.networks.convolution import Conv, Dense
+from grim_jax.networks.experts import MixedConv, layout
 from grim_jax.spec import Spec
 from grim_jax.stage import Params
 
@@ -25,7 +26,10 @@ class QNetwork(nn.Module):
         x = self.spec.to_unit(observations)
         layers = []
         for i, shape in enumerate(c.convolutions(self.spec)):
-            x = Conv(*shape, name=f"conv_{i}")(x)
+            if c.experts:
+                x = MixedConv(*shape, c.experts, name=f"conv_{i}")(x, layout(observations))
+            else:
+                x = Conv(*shape, name=f"conv_{i}")(x)
             if c.layer_norm == "all":
                 x = nn.LayerNorm(name=f"conv_norm_{i}")(x)
             x = nn.relu(x)
