@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
+from grim_jax import frozen
 from grim_jax.errors import InputError
 from grim_jax.settings import Value, setting, values
 from grim_jax.spec import Spec
@@ -55,7 +56,8 @@ class NetworkConfig:
 
     def describe(self) -> dict[str, Value]:
         """An imported teacher's key holds this, so a setting that format 1 lacks must be in use."""
-        return {k: value for k, value in values(self).items() if (k, value) != ("experts", 0)}
+        first = {k: v for k, v in values(self).items() if f"ltm.network.{k}" in frozen.FIRST_NAMES}
+        return first | frozen.changed(self, "ltm.network")
 
     def convolutions(self, spec: Spec) -> list[tuple[int, int, int]]:
         """Each one's channels, kernel and stride. Observations that are not images get none."""

@@ -44,7 +44,7 @@ def convolve(x: Array, kernel: Array, stride: int, padding: Padding = "VALID") -
 @_rounded
 def convolve_each(x: Array, kernels: Array, stride: int) -> Array:
     """`convolve`, with a kernel for each image."""
-    if x.shape[-1] >= cpu_convolution.NARROW:
+    if jax.default_backend() != "cpu" or x.shape[-1] >= cpu_convolution.NARROW:
         return jax.vmap(lambda image, k: convolve(image[None], k, stride)[0])(x, kernels)
     # With so few channels, it is quicker on CPU to write the patches out.
     n, size, *_, features = kernels.shape

@@ -24,12 +24,13 @@ class QNetwork(nn.Module):
     def __call__(self, observations: Array) -> tuple[Array, list[Array]]:
         c = self.config
         x = self.spec.to_unit(observations)
+        layouts = layout(observations) if c.experts and c.convolutions(self.spec) else None
         layers = []
         for i, shape in enumerate(c.convolutions(self.spec)):
-            if c.experts:
-                x = MixedConv(*shape, c.experts, name=f"conv_{i}")(x, layout(observations))
-            else:
+            if layouts is None:
                 x = Conv(*shape, name=f"conv_{i}")(x)
+            else:
+                x = MixedConv(*shape, c.experts, name=f"conv_{i}")(x, layouts)
             if c.layer_norm == "all":
                 x = nn.LayerNorm(name=f"conv_norm_{i}")(x)
             x = nn.relu(x)

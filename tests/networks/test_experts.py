@@ -15,8 +15,11 @@ from grim_jax.spec import MINATAR
 SMALL = NetworkConfig((4,), (3,), (1,), (8,), experts=3)
 
 
-@pytest.mark.parametrize(("size", "stride", "depth"), [(6, 4, 4), (4, 2, 16)])
-def test_each_image_meets_its_own_kernel(size, stride, depth):
+@pytest.mark.parametrize(
+    ("size", "stride", "depth", "backend"), [(6, 4, 4, "cpu"), (4, 2, 16, "cpu"), (5, 4, 4, "gpu")]
+)
+def test_each_image_meets_its_own_kernel(size, stride, depth, backend, monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: backend)
     rng = np.random.default_rng(0)
     x, kernels = rng.normal(size=(2, 15, 11, depth)), rng.normal(size=(2, size, size, depth, 3))
     patches = np.lib.stride_tricks.sliding_window_view(x, (size, size), (1, 2))
