@@ -11,6 +11,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from grim_jax.errors import InputError
+from grim_jax.networks.convolution import dense_product
 
 CLASSICAL: dict[str, Callable[[Array], Array]] = {
     "relu": nn.relu,
@@ -53,6 +54,7 @@ def spaced_dense(features: int, spread: float, name: str) -> nn.Dense:
         features,
         kernel_init=nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform"),
         bias_init=lambda key, shape, dtype: jnp.linspace(-reach, reach, features, dtype=dtype),
+        dot_general=dense_product,
         name=name,
     )
 

@@ -18,7 +18,7 @@ _LARGE = 2**16
 
 
 precision = jax.make_user_context("float32")
-"""Inside `with precision("bfloat16")`, this file's products round their operands and results."""
+"""Inside `with precision("bfloat16")`, convolutions and `Dense` round their operands and results."""
 
 
 def _rounded(product: Callable[..., Array]) -> Callable[..., Array]:
@@ -65,16 +65,15 @@ def convolve_transposed(x: Array, kernel: Array, stride: int) -> Array:
     return cpu_convolution.apply("x", geometry, y=x, k=kernel[::-1, ::-1].swapaxes(2, 3))
 
 
-@_rounded
 def dense_product(x: Array, kernel: Array, *_: object, **__: object) -> Array:
     """`x @ kernel`, as Flax's `dot_general`. XLA's gradients on CPU transpose a large kernel."""
-    if jax.default_backend() != "cpu" or kernel.size < _LARGE:
+    if jax.default_backend() != "cpu" or kernel.size < _LARGE or x.ndim != 2:
         return x @ kernel
     given = {"x": x[:, None, None], "k": kernel[None, None]}
     return cpu_convolution.apply("y", cpu_convolution.DENSE, **given)[:, 0, 0]
 
 
-Dense = partial(nn.Dense, dot_general=dense_product)
+Dense = partial(nn.Dense, dot_general=_rounded(dense_product))
 
 
 def _geometry(

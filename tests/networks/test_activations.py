@@ -1,4 +1,5 @@
 from fractions import Fraction
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -53,6 +54,14 @@ def test_a_bad_shape_is_refused_at_once(bad):
         elephant(jnp.zeros(2), **bad)
     with pytest.raises(InputError, match=f"{min(bad)} must be"):
         ElephantLayer(2, **bad)
+
+
+def test_a_large_layer_takes_any_leading_axes():
+    layer, x = ElephantLayer(256), np.random.default_rng(0).normal(size=(6, 300))
+    apply = jax.jit(partial(layer.apply, jax.jit(layer.init)(KEY, x)))
+    np.testing.assert_allclose(apply(x.reshape(2, 3, -1)).reshape(6, -1), apply(x), atol=1e-4)
+    np.testing.assert_allclose(apply(x[0]), apply(x)[0], atol=1e-4)
+    assert apply(x[:0]).shape == (0, 256)
 
 
 def test_the_layer_is_dense_then_norm_then_a_learnt_elephant():
