@@ -18,7 +18,7 @@ _LARGE = 2**16
 
 
 precision = jax.make_user_context("float32")
-"""Inside `with precision("bfloat16")`, convolutions and `Dense` round their operands and results."""
+"""Inside `with precision("bfloat16")`, convolutions and `Dense` round operands and results."""
 
 
 def _rounded(product: Callable[..., Array]) -> Callable[..., Array]:
