@@ -1,0 +1,54 @@
+"""Does Elephant help a DQN on images? Five MinAtar games, at a usual and a tiny replay.
+
+Usage: python -m experiments.elephant_dqn.run OUT. Repeating the command goes on.
+"""
+
+import sys
+from functools import partial
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import grim_jax
+from experiments.tuning import Point, climb, label
+
+HERE = Path(__file__).parent
+SEEDS, TUNING_SEEDS, REPLAYS = range(10), [100], (100_000, 500)
+RATE = {"learning_rate": (1e-3, 3)}
+NETWORKS = {  # Its settings, and the ladders that it is tuned on. Shapes start as the authors'.
+    "elephant": ({"activation": "elephant"}, RATE | {"network.elephant_a": (0.1, 3)}),
+    "relu": ({}, RATE),
+    "relu-control": (
+        {"layer_norm": "dense", "spaced_biases": True},
+        RATE | {"network.bias_spread": (2.0, 5)},
+    ),
+}
+
+
+def scores(out: Path, seeds: list[int], network: str, replay: int, point: Point) -> pd.DataFrame:
+    teacher = {"replay_size": replay, "network": NETWORKS[network][0], **point}
+    config = grim_jax.preset(HERE / "config.toml", seeds=seeds, teacher=teacher)
+    rows = grim_jax.run(config, out / label(f"{network}-{replay}", point)).scores
+    wide = rows.pivot_table("mean_return", ["eval_task", "seed"], "stage").round(2)
+    table = wide.rename(columns={"teacher": "score"}).rename_axis(["task", "seed"]).reset_index()
+    return table.assign(network=network, replay=replay, **point)
+
+
+def main(out: Path) -> None:
+    trials, reported = [], []
+
+    def trial(network: str, replay: int, point: Point) -> float:
+        trials.append(scores(out / "tuning", TUNING_SEEDS, network, replay, point))
+        return np.log1p(trials[-1]["score"]).mean()  # So that no game's scale decides.
+
+    for replay, network in product(REPLAYS, NETWORKS):
+        best = climb(partial(trial, network, replay), NETWORKS[network][1])
+        reported.append(scores(out, list(SEEDS), network, replay, best))
+    pd.concat(trials).to_csv(HERE / "tuning.csv", index=False)
+    pd.concat(reported).to_csv(HERE / "scores.csv", index=False)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

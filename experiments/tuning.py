@@ -1,0 +1,44 @@
+"""The search that gives each rival of an experiment the same care. It never ends at an edge."""
+
+import math
+from collections.abc import Callable, Mapping
+from functools import cache
+
+from grim_jax.errors import RunError
+
+Point = dict[str, float]
+
+
+def climb(score: Callable[[Point], float], ladders: Mapping[str, tuple[float, float]]) -> Point:
+    """Move each setting in turn along its ladder, until neither neighbour scores higher.
+
+    Args:
+        score: Called once for each trial. A trial that diverges counts as the worst.
+        ladders: Each setting's first value, and the factor between its values.
+    """
+
+    def point(rungs: tuple[int, ...]) -> Point:
+        steps = zip(ladders.items(), rungs, strict=True)
+        return {name: float(f"{first * factor**k:.2g}") for (name, (first, factor)), k in steps}
+
+    @cache
+    def trial(rungs: tuple[int, ...]) -> float:
+        try:
+            return score(point(rungs))
+        except RunError as error:
+            if "NaN or infinite" not in str(error):
+                raise
+            return -math.inf
+
+    best = (0,) * len(ladders)
+    for i in range(len(ladders)):
+        last = None
+        while best != last:
+            near = [(*best[:i], best[i] + move, *best[i + 1 :]) for move in (0, -1, 1)]
+            last, best = best, max(near, key=trial)
+    return point(best)
+
+
+def label(name: str, point: Point) -> str:
+    """A trial's name as a method."""
+    return "-".join([name, *(f"{value:g}" for value in point.values())])
