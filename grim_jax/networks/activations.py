@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import flax.linen as nn
 import jax
@@ -35,13 +36,31 @@ def elephant(x: ArrayLike, a: ArrayLike = 1.0, h: ArrayLike = 1.0, d: ArrayLike 
     dtype = jnp.result_type(x, a, h, d, 1.0)
     # Slopes divide by squares, and in half precision the square of a small `a` is 0.
     x, a, h = (v.astype(jnp.promote_types(dtype, jnp.float32)) for v in (x, a, h))
+    if isinstance(d, int | float) and d % 2 == 0:
+        return (h * _even_bump(x, a, int(d))).astype(dtype)
     # The textbook form overflows in |x / a|^d, and its slope is then NaN. Outside the bump we
     # take the power of the inverse ratio instead, so no power exceeds 1.
     inside = jnp.abs(x) <= a
-    ratio = jnp.where(inside, x, a) / jnp.where(inside, a, x)
-    # An even power is a few multiplications, and is smooth at 0.
-    power = ratio ** int(d) if isinstance(d, int | float) and d % 2 == 0 else jnp.abs(ratio) ** d
+    power = jnp.abs(jnp.where(inside, x, a) / jnp.where(inside, a, x)) ** d
     return (h * (jnp.where(inside, 1, power) / (1 + power))).astype(dtype)
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(2,))
+def _even_bump(x: Array, a: Array, d: int) -> Array:
+    """The usual case. It is smooth at 0, and has no branch, which would slow its slope on CPU."""
+    return 1 / (1 + (x / a) ** d)
+
+
+@_even_bump.defjvp
+def _even_slope(
+    d: int, point: tuple[Array, Array], change: tuple[Array, Array]
+) -> tuple[Array, Array]:
+    (x, a), (dx, da) = point, change
+    # Past this reach the bump is under 1e-33, and the power below would soon overflow.
+    reach = a * 2 ** (112 / d)
+    u, bump = jnp.clip(x, -reach, reach) / a, _even_bump(x, a, d)
+    slope = -d * (u ** (d - 1) * bump) * bump / a
+    return bump, slope * dx - (slope * u) * da
 
 
 def spaced_dense(features: int, spread: float, name: str) -> nn.Dense:

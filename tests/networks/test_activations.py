@@ -46,6 +46,18 @@ def test_every_derivative_is_finite_at_the_extremes(d):
     assert np.isfinite(jax.tree.leaves(jax.jit(jax.vmap(derivatives))(x))).all()
 
 
+@pytest.mark.parametrize("d", [2, 4, 8])
+def test_even_powers_have_the_first_and_second_derivatives_of_the_formula(d):
+    def derivatives(f):
+        points = np.array([[x, 0.3, 2.0] for x in (-4, -0.3, 0, 0.1, 0.5)], np.float32)
+        return jax.jit(jax.vmap(lambda p: (jax.grad(f)(p), jax.hessian(f)(p))))(points)
+
+    ours = derivatives(lambda p: elephant(*p, d))
+    formula = derivatives(lambda p: p[2] / (1 + (p[0] / p[1]) ** d))
+    for found, expected in zip(ours, formula, strict=True):
+        np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-5)
+
+
 @pytest.mark.parametrize(
     "bad", [{"a": 0}, {"a": -1.0}, {"a": np.nan}, {"a": np.array([1, 0])}, {"d": 0.5}]
 )
