@@ -1,0 +1,85 @@
+"""Our DQN under the protocol of the Elephant's authors: their first weights, and their score."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+import grim_jax
+from grim_jax.agents.dqn import DQN, DQNState
+from grim_jax.engine.driver import Driver, stage_keys
+from grim_jax.envs.classic import PHYSICS, ClassicControl
+from grim_jax.envs.compiled import CompiledEnv
+from grim_jax.networks.config import NetworkConfig
+from grim_jax.spec import CLASSIC, Spec
+from grim_jax.stage import Metrics, Params
+
+TASKS = {  # Steps, time limit, inputs, and the ReLU width that matches Elephant's weight count.
+    "MountainCar-v0": (50_000, 1000, 2, 1700),
+    "Acrobot-v1": (30_000, 500, 6, 1400),
+}
+SHORTEST_EPISODE = 40  # Neither task can be solved in fewer steps.
+
+
+class UniformStart(NetworkConfig):
+    """Every layer's weights start uniform on +-1 / sqrt(fan-in), as the Elephant layer's do."""
+
+    def init(self, key: Array, spec: Spec) -> Params:
+        params = super().init(key, spec)
+        draw = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")
+        for i, layer in enumerate(params.values()):
+            if "kernel" in layer:
+                layer["kernel"] = draw(jax.random.fold_in(key, i), layer["kernel"].shape)
+        return params
+
+
+class LoggedState(NamedTuple):
+    dqn: DQNState
+    returns: Array
+    episodes: Array
+
+
+@dataclass(frozen=True)
+class Logged:
+    """DQN that keeps each episode's return."""
+
+    dqn: DQN
+    steps: int
+    stride: int = 1
+
+    def init(self, key: Array, rate: Array) -> LoggedState:
+        returns = jnp.zeros(self.steps // SHORTEST_EPISODE)
+        return LoggedState(self.dqn.init(key, None), returns, jnp.int32(0))
+
+    def step(
+        self, state: LoggedState, rate: Array, key: Array, iteration: Array
+    ) -> tuple[LoggedState, Metrics]:
+        """The learning rate is an input, so that one program serves every rate."""
+        dqn = replace(self.dqn, config=replace(self.dqn.config, learning_rate=rate))
+        inner, metrics = dqn.step(state.dqn, None, key, iteration)
+        total, ended = metrics["return"]
+        returns = state.returns.at[state.episodes].set(total)
+        return LoggedState(inner, returns, state.episodes + ended.astype(int)), metrics
+
+
+def score(task: str, network: str, buffer: int, rate: float, seed: int) -> float:
+    """The mean return over the last tenth of the episodes."""
+    steps, time_limit, inputs, width = TASKS[task]
+    changes = {
+        "elephant": {},
+        "relu": {"activation": "relu", "hidden": [width]},
+        "relu-control": {"activation": "relu", "layer_norm": "dense", "spaced_biases": True},
+    }
+    teacher = {"steps": steps, "replay_size": buffer, "network": changes[network]}
+    config = grim_jax.preset("classic", teacher=teacher).teacher
+    # Unpadded observations, so that the first layer's fan-in is the authors'.
+    game = ClassicControl(PHYSICS[task], spec=replace(CLASSIC, shape=(inputs,)))
+    dqn = DQN(config, CompiledEnv(game, time_limit), UniformStart(**vars(config.network)))
+    end = Driver(Logged(dqn, steps), stage_keys([seed], f"teacher {task}"), jnp.array([rate]))
+    _, returns, episodes = end.finish()
+    played = np.asarray(returns[0, : episodes[0]])
+    return float(played[-(len(played) // 10) :].mean())
