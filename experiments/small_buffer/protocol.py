@@ -59,15 +59,17 @@ class Logged:
         self, state: LoggedState, rate: Array, key: Array, iteration: Array
     ) -> tuple[LoggedState, Metrics]:
         """The learning rate is an input, so that one program serves every rate."""
-        dqn = replace(self.dqn, config=replace(self.dqn.config, learning_rate=rate))
-        inner, metrics = dqn.step(state.dqn, None, key, iteration)
+        inner, metrics = at_rate(self.dqn, rate).step(state.dqn, None, key, iteration)
         total, ended = metrics["return"]
         returns = state.returns.at[state.episodes].set(total)
         return LoggedState(inner, returns, state.episodes + ended.astype(int)), metrics
 
 
-def score(task: str, network: str, buffer: int, rate: float, seed: int) -> float:
-    """The mean return over the last tenth of the episodes."""
+def at_rate(dqn: DQN, rate: Array) -> DQN:
+    return replace(dqn, config=replace(dqn.config, learning_rate=rate))
+
+
+def learner(task: str, network: str, buffer: int) -> DQN:
     steps, time_limit, inputs, width = TASKS[task]
     changes = {
         "elephant": {},
@@ -78,8 +80,14 @@ def score(task: str, network: str, buffer: int, rate: float, seed: int) -> float
     config = grim_jax.preset("classic", teacher=teacher).teacher
     # Unpadded observations, so that the first layer's fan-in is the authors'.
     game = ClassicControl(PHYSICS[task], spec=replace(CLASSIC, shape=(inputs,)))
-    dqn = DQN(config, CompiledEnv(game, time_limit), UniformStart(**vars(config.network)))
-    end = Driver(Logged(dqn, steps), stage_keys([seed], f"teacher {task}"), jnp.array([rate]))
+    return DQN(config, CompiledEnv(game, time_limit), config.network)
+
+
+def score(task: str, network: str, buffer: int, rate: float, seed: int) -> float:
+    """The mean return over the last tenth of the episodes."""
+    dqn = learner(task, network, buffer)
+    dqn = replace(dqn, network=UniformStart(**vars(dqn.network)))
+    end = Driver(Logged(dqn, dqn.steps), stage_keys([seed], f"teacher {task}"), jnp.array([rate]))
     _, returns, episodes = end.finish()
     played = np.asarray(returns[0, : episodes[0]])
     return float(played[-(len(played) // 10) :].mean())

@@ -3,7 +3,7 @@
 Finished rows are kept, so repeating the command goes on. Delete the CSV files to start afresh.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,23 +12,16 @@ import numpy as np
 import pandas as pd
 from jax import Array
 
-import grim_jax
+from experiments.small_buffer.protocol import TASKS, at_rate, learner
 from grim_jax.agents.dqn import DQN
 from grim_jax.engine.compiling import keep_freed_memory
 from grim_jax.engine.driver import Driver, stage_keys
-from grim_jax.envs.classic import PHYSICS, ClassicControl
-from grim_jax.envs.compiled import CompiledEnv
-from grim_jax.spec import CLASSIC
 
 HERE = Path(__file__).parent
 SEEDS, TUNING_SEEDS = (0, 1, 2, 3, 4), (100, 101)
 RATES = (3e-3, 1e-3, 3e-4, 1e-4)
 TUNED_AT = {32: 32, 10_000: 10_000, 1000: 10_000}
 """Each buffer size, and the size at which its learning rate is chosen."""
-TASKS = {  # Steps, time limit, inputs, and the ReLU width that matches Elephant's weight count.
-    "MountainCar-v0": (50_000, 1000, 2, 1700),
-    "Acrobot-v1": (30_000, 500, 6, 1400),
-}
 NETWORKS = ("elephant", "relu", "relu-control")
 
 
@@ -44,23 +37,13 @@ class AtRate:
         return self.dqn.init(key, None)
 
     def step(self, state: Any, rate: Array, key: Array, iteration: Array) -> Any:
-        config = replace(self.dqn.config, learning_rate=rate)
-        return replace(self.dqn, config=config).step(state, None, key, iteration)
+        return at_rate(self.dqn, rate).step(state, None, key, iteration)
 
 
 def scores(task: str, network: str, buffer: int, rows: list[tuple[float, int]]) -> np.ndarray:
     """For each (rate, seed), the mean return of the episodes that end in training's last tenth."""
-    steps, time_limit, inputs, width = TASKS[task]
-    changes = {
-        "elephant": {},
-        "relu": {"activation": "relu", "hidden": [width]},
-        "relu-control": {"activation": "relu", "layer_norm": "dense", "spaced_biases": True},
-    }
-    teacher = {"steps": steps, "replay_size": buffer, "network": changes[network]}
-    # Unpadded observations, so that the first layer starts as the authors' does.
-    game = ClassicControl(PHYSICS[task], spec=replace(CLASSIC, shape=(inputs,)))
-    config = grim_jax.preset("classic", teacher=teacher).teacher
-    dqn = DQN(config, CompiledEnv(game, time_limit), config.network)
+    dqn = learner(task, network, buffer)
+    steps = dqn.steps
     rates, seeds = zip(*rows, strict=True)
     driver = Driver(AtRate(dqn, steps), stage_keys(seeds, f"teacher {task}"), jnp.array(rates))
     driver.advance(steps * 9 // 10)
