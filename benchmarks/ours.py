@@ -47,12 +47,15 @@ def main(family: str, kind: str, seeds: int, steps: int, changes: dict[str, str]
             return {"score": np.mean(scores), "score_std": np.std(scores, ddof=1)}
 
     else:
-        limit = limits.stage_limit(driver)
+        limit = limits.stage_limit(driver) if jax.default_backend() == "cpu" else None
 
         def train() -> None:
             driver.advance(driver.iteration + count)
 
         def facts() -> dict[str, float]:
+            if limit is None:
+                peak = jax.local_devices()[0].memory_stats()["peak_bytes_in_use"]
+                return {"device_gb": peak / 1e9, "device": jax.local_devices()[0].device_kind}
             return {"limit": limit(), "gflops": limits.product_rate() / 1e9}
 
     serve(train, count * stride * seeds, lambda: facts() | {"compile_seconds": compiling})

@@ -23,20 +23,29 @@ def serve(work: Callable[[], Any], steps: int, facts: Callable[[], dict[str, Any
         print(json.dumps({"steps_per_second": rate, "peak_gb": peak, **facts()}), flush=True)
 
 
-def turn_about(commands: dict[str, Sequence[Any]], rounds: int) -> list[dict[str, Any]]:
-    """A row per contestant and round. Only one of them is at work at any time."""
+def turn_about(
+    commands: dict[Any, Sequence[Any]], rounds: int, prepare_together: bool = False
+) -> list[dict[str, Any]]:
+    """A row per contestant and round. Only one of them is timed at any time."""
     workers, rows = {}, []
+
+    def await_ready(name: Any) -> None:
+        if "ready\n" not in workers[name].stdout:
+            raise RuntimeError(f"{name} did not start")
+
     try:
         for name, command in commands.items():
-            workers[name] = worker = subprocess.Popen(
+            workers[name] = subprocess.Popen(
                 [str(word) for word in command],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 text=True,
                 cwd=ROOT,
             )
-            if "ready\n" not in worker.stdout:
-                raise RuntimeError(f"{name} did not start")
+            if not prepare_together:
+                await_ready(name)
+        for name in workers if prepare_together else ():
+            await_ready(name)
         for turn in range(rounds):
             for name, worker in workers.items():
                 print(file=worker.stdin, flush=True)

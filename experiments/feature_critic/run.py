@@ -5,6 +5,7 @@ Usage: python -m experiments.feature_critic.run OUT. Repeating the command goes 
 
 import shutil
 import sys
+from concurrent.futures import Executor, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +13,14 @@ import jax
 import pandas as pd
 
 import grim_jax
+from experiments import side_by_side
 from experiments.feature_critic.balls import ball_shares
+from grim_jax.config.schema import Config
 
 HERE = Path(__file__).parent
-CONFIG = grim_jax.preset("atari-cpu", teachers=["zoo"], eval={"episodes": 30})
+CONFIG = grim_jax.preset(
+    "atari-cpu", teachers=["zoo"], eval={"episodes": 30, "boundary_episodes": 3}
+)
 SEEDS, TUNING_SEEDS, STUDENT_SEEDS, STATES = range(1, 6), [100], [1], 2000
 UPDATES = (1, 3, 10)
 """How long the students' GANs train, as multiples of the preset's updates."""
@@ -34,58 +39,67 @@ TRIALS = {  # grim's own trial has the paper's beta, and repr's has about as man
 Variants = dict[str, dict[str, Any]]
 
 
-def run(out: Path, seeds: Any, variants: Variants, **changes: Any) -> grim_jax.Run:
-    config = CONFIG.override(seeds=list(seeds), methods=list(variants), variants=variants)
-    return grim_jax.run(config.override(**changes), out)
+def configured(seeds: Any, variants: Variants) -> Config:
+    return CONFIG.override(seeds=list(seeds), methods=list(variants), variants=variants)
 
 
-def tuned(out: Path) -> Variants:
+def tuned(out: Path, pool: Executor) -> Variants:
     """Each method's trial with the best mean `retained`."""
     variants = {
         f"{base}-{i}": {"base": base, **trial}
         for base, trials in TRIALS.items()
         for i, trial in enumerate(trials, 1)
     }
-    trials = run(out, TUNING_SEEDS, variants)
+    config = configured(TUNING_SEEDS, variants).override(eval={"episodes": 16})
+    trials = side_by_side.run(config, out, pool)
     shutil.copy(trials.path / "summary.csv", HERE / "tuning.csv")
     means = trials.summary.groupby("method")["retained"].mean()
     return {base: variants[means.filter(like=base).idxmax()] for base in TRIALS}
 
 
-def balls(reported: grim_jax.Run) -> pd.DataFrame:
-    rows, pong = [], reported.tasks[0]
-    for seed in reported.seeds:
-        states = {"real": grim_jax.collect_states(reported.teacher(pong, seed), pong, STATES, seed)}
-        for method in reported.methods:
-            states[method] = reported.generator(method, seed).sample(jax.random.key(seed), STATES)
+def balls(run: grim_jax.Run, methods: Any) -> pd.DataFrame:
+    rows, pong = [], run.tasks[0]
+    for seed in run.seeds:
+        states = {"real": grim_jax.collect_states(run.teacher(pong, seed), pong, STATES, seed)}
+        for method in methods:
+            states[method] = run.generator(method, seed).sample(jax.random.key(seed), STATES)
         rows += [{"source": name, "seed": seed, **ball_shares(x)} for name, x in states.items()]
     return pd.DataFrame(rows)
 
 
-def students(out: Path, best: Variants) -> None:
-    """The paper's figure 3: one student and one teacher's labels, on states from each source."""
-    variants: Variants = {
-        "stored": {"base": "real"},
-        "tiles": {"base": "grim-plus", "ltm.targets": "raw"},
-    }
+def keep(run: grim_jax.Run, files: list[str], generators: Any) -> None:
+    (folder := HERE / run.path.name).mkdir(exist_ok=True)
+    for file in files:
+        shutil.copy(run.path / file, folder)
+    balls(run, generators).to_csv(folder / "balls.csv", index=False)
+
+
+def compare(out: Path, pool: Executor, best: Variants) -> None:
+    rivals = {f"{base}-tuned": variant for base, variant in best.items()}
+    rivals["grim-untrained"] = best["grim"] | {"generator.feature_network": "untrained"}
+    run = side_by_side.run(configured(SEEDS, rivals), out, pool)
+    keep(run, ["stages.csv", "summary.csv"], rivals)
+
+
+def students(out: Path, pool: Executor, best: Variants) -> None:
+    """The paper's figure 3. With raw targets, the feature critic sees the teacher that labels."""
+    variants: Variants = {"tiles": {"base": "grim-plus", "ltm.targets": "raw"}}
     for times in UPDATES:
         steps = times * CONFIG.generator.steps
         variants |= {f"{k}-{steps}": v | {"generator.steps": steps} for k, v in best.items()}
-    changes = {"until": "scratch", "ltm": {"targets": "raw"}, "scratch": {"labels": "teacher"}}
-    taught = run(out, STUDENT_SEEDS, variants, **changes)
-    shutil.copy(taught.path / "scratch.csv", HERE / "students.csv")
-    shutil.copy(taught.path / "stages.csv", HERE / "student_stages.csv")
+    config = configured(STUDENT_SEEDS, variants | {"stored": {"base": "real"}})
+    config = config.override(until="scratch", ltm={"targets": "raw"}, scratch={"labels": "teacher"})
+    keep(
+        side_by_side.run(config, out, pool),
+        ["stages.csv", "scratch.csv", "figures/states-1.png"],
+        variants,
+    )
 
 
 def main(out: Path) -> None:
-    best = tuned(out / "tuning")
-    rivals = {f"{base}-tuned": variant for base, variant in best.items()}
-    rivals["grim-untrained"] = best["grim"] | {"generator.feature_network": "untrained"}
-    reported = run(out / "run", SEEDS, rivals)
-    for table in ("scores.csv", "stages.csv", "summary.csv"):
-        shutil.copy(reported.path / table, HERE)
-    balls(reported).to_csv(HERE / "balls.csv", index=False)
-    students(out / "students", best)
+    with side_by_side.workers() as pool, ThreadPoolExecutor() as threads:
+        best = tuned(out / "tuning", pool)
+        list(threads.map(lambda part: part(out / part.__name__, pool, best), (compare, students)))
 
 
 if __name__ == "__main__":

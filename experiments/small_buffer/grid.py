@@ -1,49 +1,48 @@
 """The whole grid of rates and buffers that the Elephant's authors search, under their protocol.
 
-Usage: python -m experiments.small_buffer.grid TASK. Finished rows are kept, so repeating the
-command goes on. The two tasks write separate files, and can run side by side.
+It is 3,240 runs, so it wants a GPU. Repeating the command goes on, and deleting grid/ starts afresh.
 """
 
-import sys
+from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 from pathlib import Path
 
+import jax
 import pandas as pd
 
-from experiments.small_buffer.protocol import score
-from grim_jax.engine.compiling import keep_freed_memory
+from experiments.small_buffer.protocol import TASKS, scores, started
+from grim_jax.engine.compiling import keep_freed_memory, keep_programs
+from grim_jax.files import replace_file
 
+FOLDER = Path(__file__).with_name("grid")
 SEEDS, TUNING_SEEDS = range(10), range(100, 110)
 RATES = (1e-2, 3e-3, 1e-3, 3e-4, 1e-4, 3e-5, 1e-5, 3e-6)
-BUFFERS = (32, 10_000, 100, 300, 1000, 3000)
-CELLS = [
-    *product(BUFFERS, ("elephant", "relu")),
-    *product(BUFFERS[:2], ("relu-control",)),
-]
+BUFFERS = (32, 100, 300, 1000, 3000, 10_000)
+NETWORKS = ("elephant", "relu", "relu-control")
 
 
-def measured(path: Path, task: str, network: str, buffer: int, rate: float, seeds: range) -> float:
-    """The mean score over those seeds, from the file if it has them."""
-    cell = {"network": network, "buffer": buffer, "rate": rate}
-    if path.exists():
-        table = pd.read_csv(path)
-        done = table[(table[list(cell)] == pd.Series(cell)).all(axis=1) & table.seed.isin(seeds)]
-        if len(done):
-            return done.score.mean()
-    scores = [round(score(task, network, buffer, rate, seed), 1) for seed in seeds]
-    table = pd.DataFrame(cell | {"seed": seeds, "score": scores})
-    table.to_csv(path, mode="a", header=not path.exists(), index=False)
-    print(cell, scores, flush=True)
-    return table.score.mean()
+def measured(part: str, task: str, network: str, runs: list[tuple]) -> pd.DataFrame:
+    if not (path := FOLDER / f"{part}-{task}-{network}.csv").exists():
+        table = pd.DataFrame(runs, columns=["buffer", "rate", "seed"])
+        table = table.assign(score=scores(started(task, network, runs))).round({"score": 1})
+        replace_file(path, table.to_csv(index=False))
+        print(path, flush=True)
+    return pd.read_csv(path)
 
 
-def main(task: str) -> None:
+def tune_and_report(network: str, task: str) -> None:
+    tuning = measured("tuning", task, network, list(product(BUFFERS, RATES, TUNING_SEEDS)))
+    best = tuning.groupby(["buffer", "rate"])["score"].mean().groupby("buffer").idxmax()
+    measured("scores", task, network, [(*cell, seed) for cell in best for seed in SEEDS])
+
+
+def main() -> None:
     keep_freed_memory()
-    path = Path(__file__).with_name(f"{task}.csv")
-    for buffer, network in CELLS:
-        tuning = {r: measured(path, task, network, buffer, r, TUNING_SEEDS) for r in RATES}
-        measured(path, task, network, buffer, max(RATES, key=tuning.__getitem__), SEEDS)
+    keep_programs()
+    jax.config.update("jax_default_matmul_precision", "highest")  # Gaps between actions are small.
+    with ThreadPoolExecutor(4) as threads:  # Some compile while others train.
+        list(threads.map(lambda pair: tune_and_report(*pair), product(NETWORKS, TASKS)))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main()

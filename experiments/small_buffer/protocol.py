@@ -1,5 +1,6 @@
 """Our DQN under the protocol of the Elephant's authors: their first weights, and their score."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from jax import Array
 
 import grim_jax
 from grim_jax.agents.dqn import DQN, DQNState
+from grim_jax.agents.replay import Replay
 from grim_jax.engine.driver import Driver, stage_keys
 from grim_jax.envs.classic import PHYSICS, ClassicControl
 from grim_jax.envs.compiled import CompiledEnv
@@ -37,6 +39,22 @@ class UniformStart(NetworkConfig):
         return params
 
 
+class Trial(NamedTuple):
+    """These are inputs, so that one program serves the whole grid."""
+
+    buffer: Array
+    rate: Array
+
+
+class Newest(Replay):
+    """It draws as a replay of `size` steps would."""
+
+    size: Array
+
+    def draw(self, key: Array, n: int, newest: Array | int, first: int = 0) -> tuple[Array, Array]:
+        return super().draw(key, n, newest, jnp.maximum(first, newest - self.size + 1))
+
+
 class LoggedState(NamedTuple):
     dqn: DQNState
     returns: Array
@@ -51,15 +69,15 @@ class Logged:
     steps: int
     stride: int = 1
 
-    def init(self, key: Array, rate: Array) -> LoggedState:
-        returns = jnp.zeros(self.steps // SHORTEST_EPISODE)
-        return LoggedState(self.dqn.init(key, None), returns, jnp.int32(0))
+    def init(self, key: Array, trial: Trial) -> LoggedState:
+        state = self.dqn.init(key, None)
+        state = state._replace(replay=Newest(**vars(state.replay), size=trial.buffer))
+        return LoggedState(state, jnp.zeros(self.steps // SHORTEST_EPISODE), jnp.int32(0))
 
     def step(
-        self, state: LoggedState, rate: Array, key: Array, iteration: Array
+        self, state: LoggedState, trial: Trial, key: Array, iteration: Array
     ) -> tuple[LoggedState, Metrics]:
-        """The learning rate is an input, so that one program serves every rate."""
-        inner, metrics = at_rate(self.dqn, rate).step(state.dqn, None, key, iteration)
+        inner, metrics = at_rate(self.dqn, trial.rate).step(state.dqn, None, key, iteration)
         total, ended = metrics["return"]
         returns = state.returns.at[state.episodes].set(total)
         return LoggedState(inner, returns, state.episodes + ended.astype(int)), metrics
@@ -83,11 +101,17 @@ def learner(task: str, network: str, buffer: int) -> DQN:
     return DQN(config, CompiledEnv(game, time_limit), config.network)
 
 
-def score(task: str, network: str, buffer: int, rate: float, seed: int) -> float:
-    """The mean return over the last tenth of the episodes."""
-    dqn = learner(task, network, buffer)
+def started(task: str, network: str, runs: Sequence[tuple[int, float, int]]) -> Driver[LoggedState]:
+    """One batch, with a DQN for each (buffer, rate, seed)."""
+    buffers, rates, seeds = zip(*runs, strict=True)
+    dqn = learner(task, network, max(buffers))
     dqn = replace(dqn, network=UniformStart(**vars(dqn.network)))
-    end = Driver(Logged(dqn, dqn.steps), stage_keys([seed], f"teacher {task}"), jnp.array([rate]))
-    _, returns, episodes = end.finish()
-    played = np.asarray(returns[0, : episodes[0]])
-    return float(played[-(len(played) // 10) :].mean())
+    trials = Trial(jnp.array(buffers), jnp.array(rates))
+    return Driver(Logged(dqn, dqn.steps), stage_keys(seeds, f"teacher {task}"), trials)
+
+
+def scores(driver: Driver[LoggedState]) -> list[float]:
+    """Train to the end. A score is the mean return over the last tenth of the episodes."""
+    end = driver.finish()
+    played = zip(*driver.layout.gather((end.returns, end.episodes)), strict=True)
+    return [float(np.mean(returns[n - n // 10 : n])) for returns, n in played]
