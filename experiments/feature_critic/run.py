@@ -78,7 +78,7 @@ def compare(out: Path, pool: Executor, best: Variants) -> None:
     rivals = {f"{base}-tuned": variant for base, variant in best.items()}
     rivals["grim-untrained"] = best["grim"] | {"generator.feature_network": "untrained"}
     run = side_by_side.run(configured(SEEDS, rivals), out, pool)
-    keep(run, ["stages.csv", "summary.csv"], rivals)
+    keep(run, ["scores.csv", "stages.csv", "summary.csv"], rivals)
 
 
 def students(out: Path, pool: Executor, best: Variants) -> None:
