@@ -1,6 +1,6 @@
 """The whole grid of rates and buffers that the Elephant's authors search, under their protocol.
 
-It is 3,240 runs, so it wants a GPU. Repeating the command goes on, and deleting grid/ starts afresh.
+It is 3,240 runs, so it wants a GPU. Repeating the command goes on. Delete grid/ to start afresh.
 """
 
 from concurrent.futures import ThreadPoolExecutor
