@@ -10,7 +10,7 @@ from pathlib import Path
 import jax
 import pandas as pd
 
-from experiments.small_buffer.protocol import TASKS, scores, started
+from experiments.small_buffer.protocol import TASKS, scores
 from grim_jax.engine.compiling import keep_freed_memory, keep_programs
 from grim_jax.files import replace_file
 
@@ -24,7 +24,7 @@ NETWORKS = ("elephant", "relu", "relu-control")
 def measured(part: str, task: str, network: str, runs: list[tuple]) -> pd.DataFrame:
     if not (path := FOLDER / f"{part}-{task}-{network}.csv").exists():
         table = pd.DataFrame(runs, columns=["buffer", "rate", "seed"])
-        table = table.assign(score=scores(started(task, network, runs))).round({"score": 1})
+        table = table.assign(score=scores(task, network, runs)).round({"score": 1})
         replace_file(path, table.to_csv(index=False))
         print(path, flush=True)
     return pd.read_csv(path)

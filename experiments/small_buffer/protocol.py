@@ -101,17 +101,13 @@ def learner(task: str, network: str, buffer: int) -> DQN:
     return DQN(config, CompiledEnv(game, time_limit), config.network)
 
 
-def started(task: str, network: str, runs: Sequence[tuple[int, float, int]]) -> Driver[LoggedState]:
-    """One batch, with a DQN for each (buffer, rate, seed)."""
+def scores(task: str, network: str, runs: Sequence[tuple[int, float, int]]) -> list[float]:
+    """For each (buffer, rate, seed), the mean return over the last tenth of the episodes."""
     buffers, rates, seeds = zip(*runs, strict=True)
     dqn = learner(task, network, max(buffers))
     dqn = replace(dqn, network=UniformStart(**vars(dqn.network)))
     trials = Trial(jnp.array(buffers), jnp.array(rates))
-    return Driver(Logged(dqn, dqn.steps), stage_keys(seeds, f"teacher {task}"), trials)
-
-
-def scores(driver: Driver[LoggedState]) -> list[float]:
-    """Train to the end. A score is the mean return over the last tenth of the episodes."""
+    driver = Driver(Logged(dqn, dqn.steps), stage_keys(seeds, f"teacher {task}"), trials)
     end = driver.finish()
     played = zip(*driver.layout.gather((end.returns, end.episodes)), strict=True)
     return [float(np.mean(returns[n - n // 10 : n])) for returns, n in played]
