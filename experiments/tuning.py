@@ -3,6 +3,9 @@
 import math
 from collections.abc import Callable, Mapping
 from functools import cache
+from pathlib import Path
+
+import pandas as pd
 
 from grim_jax.errors import RunError
 
@@ -42,3 +45,16 @@ def climb(score: Callable[[Point], float], ladders: Mapping[str, tuple[float, fl
 def label(name: str, point: Point) -> str:
     """A trial's name as a method."""
     return "-".join([name, *(f"{value:g}" for value in point.values())])
+
+
+def remembered(ledger: Path, name: str, trial: Callable[[], pd.DataFrame]) -> pd.DataFrame:
+    """A trial's rows in the table at `ledger`. It runs, and is added, only if it has none yet.
+
+    So a search of many hours goes on from that table alone. Delete it to search afresh.
+    """
+    known = pd.read_csv(ledger) if ledger.exists() else pd.DataFrame(columns=["trial"])
+    if name not in known["trial"].to_numpy():
+        new = trial().assign(trial=name).set_index("trial").reset_index()
+        pd.concat([known, new] if len(known) else [new]).to_csv(ledger, index=False)
+        known = pd.read_csv(ledger)
+    return known[known["trial"] == name]

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 import grim_jax
-from experiments.tuning import Point, climb, label
+from experiments.tuning import Point, climb, label, remembered
 
 HERE = Path(__file__).parent
 SEEDS, TUNING_SEEDS, REPLAYS = range(10), [100], (100_000, 500)
@@ -27,27 +27,29 @@ NETWORKS = {  # Its settings, and the ladders that it is tuned on. Shapes start 
 }
 
 
-def scores(out: Path, seeds: list[int], network: str, replay: int, point: Point) -> pd.DataFrame:
+def scores(out: Path, tuning: bool, network: str, replay: int, point: Point) -> pd.DataFrame:
+    name, table = label(f"{network}-{replay}", point), "tuning" if tuning else "scores"
     teacher = {"replay_size": replay, "network": NETWORKS[network][0], **point}
+    seeds = TUNING_SEEDS if tuning else list(SEEDS)
     config = grim_jax.preset(HERE / "config.toml", seeds=seeds, teacher=teacher)
-    rows = grim_jax.run(config, out / label(f"{network}-{replay}", point)).scores
-    wide = rows.pivot_table("mean_return", ["eval_task", "seed"], "stage").round(2)
-    table = wide.rename(columns={"teacher": "score"}).rename_axis(["task", "seed"]).reset_index()
-    return table.assign(network=network, replay=replay, **point)
+
+    def train() -> pd.DataFrame:
+        rows = grim_jax.run(config, out / table / name).scores
+        wide = rows.pivot_table("mean_return", ["eval_task", "seed"], "stage").round(2)
+        wide = wide.rename(columns={"teacher": "score"}).rename_axis(["task", "seed"])
+        return wide.reset_index().assign(network=network, replay=replay, **point)
+
+    return remembered(HERE / f"{table}.csv", name, train)
 
 
 def main(out: Path) -> None:
-    trials, reported = [], []
-
     def trial(network: str, replay: int, point: Point) -> float:
-        trials.append(scores(out / "tuning", TUNING_SEEDS, network, replay, point))
-        return np.log1p(trials[-1]["score"]).mean()  # So that no game's scale decides.
+        rows = scores(out, True, network, replay, point)
+        return np.log1p(rows["score"]).mean()  # So that no game's scale decides.
 
     for replay, network in product(REPLAYS, NETWORKS):
         best = climb(partial(trial, network, replay), NETWORKS[network][1])
-        reported.append(scores(out, list(SEEDS), network, replay, best))
-    pd.concat(trials).to_csv(HERE / "tuning.csv", index=False)
-    pd.concat(reported).to_csv(HERE / "scores.csv", index=False)
+        scores(out, False, network, replay, best)
 
 
 if __name__ == "__main__":
