@@ -3,6 +3,7 @@ from pathlib import Path
 
 import nbformat
 import pytest
+from jupyter_client import KernelManager
 from nbclient import NotebookClient
 
 import grim_jax
@@ -10,11 +11,23 @@ import grim_jax
 NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
 
 
+@pytest.fixture(scope="module")
+def kernel():
+    """The notebooks share one, since importing JAX would be most of each one's time."""
+    manager = KernelManager(client_class="jupyter_client.asynchronous.AsyncKernelClient")
+    yield manager
+    manager.shutdown_kernel(now=True)
+
+
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 @pytest.mark.system
-def test_a_notebook_draws_its_figure(path, optimised_commands):
+def test_a_notebook_draws_its_figure(path, kernel, optimised_commands):
     notebook = nbformat.read(path, as_version=4)
-    NotebookClient(notebook, timeout=300, resources={"metadata": {"path": path.parent}}).execute()
+    notebook.cells.insert(0, nbformat.v4.new_code_cell("%reset -f"))
+    folder = {"metadata": {"path": path.parent}}
+    client = NotebookClient(notebook, kernel, timeout=300, resources=folder)
+    client.execute()
+    client.kc.stop_channels()
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     assert any("image/png" in output.get("data", {}) for output in outputs)
 
