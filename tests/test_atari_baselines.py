@@ -20,8 +20,9 @@ TOY = {
 @pytest.mark.parametrize("method", ["finetune", "clear", "packnet", "progress-compress"])
 def test_a_baseline_resumes_and_runs_two_cycles(method, tmp_path, monkeypatch):
     def save_and_stop(self, *arguments):
-        save(self, *arguments)
-        if list(tmp_path.glob("stages/ltm-*/seed-0")) and list(tmp_path.glob(unfinished)):
+        in_ltm = self._path.match(unfinished)
+        if in_ltm and list(tmp_path.glob("stages/ltm-*/seed-0")):
+            save(self, *arguments)
             raise KeyboardInterrupt
 
     save, unfinished = Checkpoints.save, "stages/ltm-*/batch-*"
@@ -31,6 +32,7 @@ def test_a_baseline_resumes_and_runs_two_cycles(method, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(Checkpoints, "save", save_and_stop)
         assert main([*line, "--checkpoint-seconds", "0"]) == 130
+    assert list(tmp_path.glob(unfinished))
     assert main(line) == 0
     run = grim_jax.load(tmp_path)
     turns = ["atari/pong", "atari/boxing", "atari/pong#2", "atari/boxing#2"]
