@@ -40,7 +40,8 @@ def main() -> None:
     keep_freed_memory()
     keep_programs()
     jax.config.update("jax_default_matmul_precision", "highest")  # Gaps between actions are small.
-    with ThreadPoolExecutor(4) as threads:  # Some compile while others train.
+    # On a GPU some compile while others train. A CPU saves its first table sooner by taking turns.
+    with ThreadPoolExecutor(1 if jax.default_backend() == "cpu" else 4) as threads:
         list(threads.map(lambda pair: tune_and_report(*pair), product(NETWORKS, TASKS)))
 
 
