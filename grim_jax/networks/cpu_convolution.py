@@ -76,6 +76,8 @@ def _outputs(k: Array, x: Array, g: Geometry) -> Array:
 
 def _images(k: Array, y: Array, g: Geometry) -> Array:
     """A small convolution for each sub-pixel, so no time goes to zeros between strides."""
+    if g == DENSE and len(y) >= k.shape[3]:  # The weights are no more to repack than the result.
+        return (y[:, 0, 0] @ k[0, 0].T)[:, None, None]
     if g == DENSE:  # With the weights on the left, XLA reads them in place and does not repack.
         hold = jax.lax.optimization_barrier
         return hold(k[0, 0] @ hold(y[:, 0, 0].T)).T[:, None, None]
@@ -105,6 +107,10 @@ def _images(k: Array, y: Array, g: Geometry) -> Array:
 
 def _kernel(x: Array, y: Array, g: Geometry) -> Array:
     """A convolution too, in which the batch plays the part of the channels."""
+    if g == DENSE and len(x) >= 128 and x.shape[3] % 1024 == 0:
+        # Rows so far apart fall in one set of the cache, and are slow to transpose all at once.
+        blocks = x.reshape(len(x), -1, 64).swapaxes(0, 1)
+        return jax.lax.map(lambda b: b.T @ y[:, 0, 0], blocks).reshape(1, 1, -1, y.shape[3])
     if y.shape[3] < NARROW <= x.shape[3] and g.stride == 1:
         pads = tuple((g.size - 1 - before, g.size - 1 - after) for before, after in g.pads)
         flipped = _kernel(y, x, g._replace(image=y.shape[1:3], pads=pads))

@@ -74,6 +74,14 @@ def test_a_large_dense_layer_equals_the_plain_product():
     np.testing.assert_allclose(each(kernel, x), x[..., None] * x[0, :500], atol=1e-5)
 
 
+def test_a_large_batch_through_a_dense_layer_equals_the_plain_product():
+    rng = np.random.default_rng(0)
+    x, kernel = rng.normal(size=(130, 1024)), rng.normal(size=(1024, 64)) / 40
+    ours, plain = (derivatives(product, x, kernel) for product in (dense_product, jnp.matmul))
+    for a, b in zip(ours, plain, strict=True):
+        np.testing.assert_allclose(a, b, atol=1e-4 * np.abs(b).max())
+
+
 @pytest.mark.parametrize("axes", [(0, 0), (1, None), (None, 0)])
 def test_a_batch_of_seeds_or_of_states_equals_each_alone(axes):
     rng, ours = np.random.default_rng(0), partial(convolve, stride=2)
