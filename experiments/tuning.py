@@ -52,9 +52,12 @@ def remembered(ledger: Path, name: str, trial: Callable[[], pd.DataFrame]) -> pd
 
     So a search of many hours goes on from that table alone. Delete it to search afresh.
     """
-    known = pd.read_csv(ledger) if ledger.exists() else pd.DataFrame(columns=["trial"])
-    if name not in known["trial"].to_numpy():
+
+    def known() -> pd.DataFrame:
+        return pd.read_csv(ledger) if ledger.exists() else pd.DataFrame(columns=["trial"])
+
+    if name not in known()["trial"].to_numpy():
         new = trial().assign(trial=name).set_index("trial").reset_index()
-        pd.concat([known, new] if len(known) else [new]).to_csv(ledger, index=False)
-        known = pd.read_csv(ledger)
-    return known[known["trial"] == name]
+        old = known()  # Another process may have added to it meanwhile.
+        pd.concat([old, new] if len(old) else [new]).to_csv(ledger, index=False)
+    return known().query("trial == @name")

@@ -1,68 +1,57 @@
-"""The field's baselines beside ours on five MinAtar games, after the same search for each.
+"""The field's baselines beside ours on five MinAtar games, each at the best point of its search.
 
-Usage: python -m experiments.field.run OUT. Repeating the command goes on.
+Usage: python -m experiments.field.run OUT [SEED ...]. Repeating the command goes on: it skips each
+order and seed that the tables beside this file have. Delete those to run afresh.
 """
 
 import shutil
 import sys
-from functools import partial
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 import grim_jax
-from experiments.tuning import Point, climb, label, remembered
+from experiments.field import tune
+from experiments.tuning import label
+from grim_jax.figures.comparisons import draw_aggregates
+from grim_jax.statistics import MEASURES, over_orders
 
-HERE, PRESET = Path(__file__).parent, "minatar5-strong"
-REPORTED = {"seeds": [10, 11, 12], "orders": 3}
-TUNING = {
-    "seeds": [100],
-    "tasks": ["minatar/space_invaders", "minatar/seaquest", "minatar/breakout"],
-}
-REINFORCED, DISTILLED = {"baseline.learning_rate": (3e-3, 3)}, {"ltm.learning_rate": (3e-3, 3)}
-STRENGTH = {"ewc.online_strength": (75.0, 10)}
-LADDERS = {
-    "finetune": REINFORCED,
-    "clear": REINFORCED | {"baseline.cloning": (1.0, 10)},
-    "packnet": REINFORCED,
-    "progress-compress": REINFORCED | STRENGTH | DISTILLED,
-    "online-ewc": STRENGTH | DISTILLED,
-    "joint": DISTILLED,
-    "real-limited": DISTILLED,
-    "grim-plus": DISTILLED,
-}
+HERE, SEEDS, ORDERS = Path(__file__).parent, (10, 11, 12), 3
 
 
-def variant(method: str, point: Point) -> dict[str, Any]:
-    """Those that learn by PQN get a LayerNorm on every layer, as the teachers do."""
-    norms = {"ltm.network.layer_norm": "all"} if "baseline.learning_rate" in point else {}
-    return {"base": method, **norms, **point}
+def has(folder: Path, seed: int) -> bool:
+    path = folder / "summary.csv"
+    return path.exists() and seed in pd.read_csv(path)["seed"].to_numpy()
 
 
-def score(out: Path, method: str, point: Point) -> float:
-    name = label(method, point)
-    variants = {name: variant(method, point)}
-    config = grim_jax.preset(PRESET, methods=[name], variants=variants, **TUNING)
-
-    def trial() -> pd.DataFrame:
-        rows = grim_jax.run(config, out).summary
-        return rows.loc[rows["method"] == name, ["task", "teacher", "learned", "final", "retained"]]
-
-    return remembered(HERE / "tuning.csv", name, trial)["retained"].mean()
+def add(folder: Path, tables: grim_jax.Tables) -> None:
+    """One seed's rows. The summary goes last, since it marks them as there."""
+    folder.mkdir(exist_ok=True)
+    for name in "stages", "training", "scores", "summary":
+        path, new = folder / f"{name}.csv", getattr(tables, name)
+        old = [pd.read_csv(path).query("seed not in @new.seed")] if path.exists() else []
+        rows = pd.concat([*old, new]).sort_values("seed", kind="stable")
+        rows.to_csv(path, index=False, float_format="%.6g")
 
 
-def main(out: Path) -> None:
-    variants = {}
-    for method, ladders in LADDERS.items():
-        best = climb(partial(score, out / "tuning", method), ladders)
-        variants[label(method, best)] = variant(method, best)
-    config = grim_jax.preset(PRESET, methods=list(variants), variants=variants, **REPORTED)
-    grim_jax.report(grim_jax.run(config, out / "reported"))
-    shutil.copy(out / "reported" / "methods.csv", HERE)
-    for name in "summary.csv", "measures.csv", "figures/aggregates.png":
-        shutil.copy(out / "reported" / "orders" / name, HERE)
+def main(out: Path, seeds: list[int]) -> None:
+    best = {method: tune.best(out / "tuning", method) for method in tune.LADDERS}
+    variants = {label(name, point): tune.variant(name, point) for name, point in best.items()}
+    plain = dict(zip(variants, best, strict=True))
+    kept = [HERE / f"order-{i + 1}" for i in range(ORDERS)]
+    for seed in (seed for seed in seeds if not all(has(folder, seed) for folder in kept)):
+        config = grim_jax.preset(tune.PRESET, methods=list(variants), variants=variants)
+        config = config.override(seeds=[seed], orders=ORDERS, until="teachers")
+        for order, folder in zip(grim_jax.run(config, out / str(seed)).orders, kept, strict=True):
+            if not has(folder, seed):
+                run = grim_jax.run(order.config.override(orders=1, until="end"), order.path)
+                add(folder, run.tables.select(plain))
+                shutil.copy(run.path / "methods.csv", HERE)
+    if all(has(folder, seed) for folder in kept for seed in SEEDS):
+        measures = over_orders([grim_jax.load_tables(folder) for folder in kept])
+        measures.to_csv(HERE / "measures.csv", index=False, float_format="%.4g")
+        draw_aggregates(measures[measures["measure"].isin(MEASURES)]).savefig(HERE / "field.png")
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), [*map(int, sys.argv[2:] or SEEDS)])
