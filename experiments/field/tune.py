@@ -22,7 +22,7 @@ REINFORCED, DISTILLED = {"baseline.learning_rate": (3e-3, 3)}, {"ltm.learning_ra
 STRENGTH = {"ewc.online_strength": (75.0, 10)}
 LADDERS = {
     "finetune": REINFORCED,
-    "clear": REINFORCED | {"baseline.cloning": (1.0, 10)},
+    "clear": {"baseline.replay_weight": (0.01, 10), "baseline.cloning": (0.1, 10)} | REINFORCED,
     "packnet": REINFORCED,
     "progress-compress": REINFORCED | STRENGTH | DISTILLED,
     "online-ewc": STRENGTH | DISTILLED,

@@ -26,6 +26,7 @@ class Reservoir(NamedTuple):
     transitions: Transitions
     discount: Array
     cloning: Array
+    replay_weight: Array
 
     def loss(self, policy: Policy, target: Policy, key: Array, n: int) -> Array:
         rows = jax.random.randint(key, (n,), 0, len(self.transitions["action"]))
@@ -42,7 +43,8 @@ class Reservoir(NamedTuple):
             discount=self.discount,  # type: ignore[arg-type]
             valid=t["valid"],
         )
-        return error + self.cloning * distillation_error(q, t["q"]).mean() / q.shape[1]
+        cloned = self.cloning * distillation_error(q, t["q"]).mean() / q.shape[1]
+        return self.replay_weight * error + cloned
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,9 @@ class StoredTransitions(Memory):
         return {"size": self.config.baseline.reservoir}
 
     def recall_identity(self) -> Mapping[str, object]:
-        return {"cloning": self.config.baseline.cloning}
+        c = self.config.baseline
+        weight = {} if c.replay_weight == 1 else {"replay_weight": c.replay_weight}
+        return {"cloning": c.cloning, **weight}
 
     def run(self, work: Work) -> list[Result]:
         size, keys = self.config.baseline.reservoir, work.keys(activities.SAMPLES)
@@ -45,7 +47,8 @@ class StoredTransitions(Memory):
         return results
 
     def recall(self, work: Work, ltm: Policy) -> Recalled:
-        numbers = self.config.teacher.discount, self.config.baseline.cloning
+        c = self.config
+        numbers = c.teacher.discount, c.baseline.cloning, c.baseline.replay_weight
         each = (np.full(len(work.seeds), x, np.float32) for x in numbers)
         return Recalled(replayed=clear.Reservoir(work.kept(self.role), *each))  # type: ignore[arg-type]
 
