@@ -8,6 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from grim_jax.errors import RunError
+from grim_jax.files import replace_file
 
 Point = dict[str, float]
 
@@ -59,5 +60,5 @@ def remembered(ledger: Path, name: str, trial: Callable[[], pd.DataFrame]) -> pd
     if name not in known()["trial"].to_numpy():
         new = trial().assign(trial=name).set_index("trial").reset_index()
         old = known()  # Another process may have added to it meanwhile.
-        pd.concat([old, new] if len(old) else [new]).to_csv(ledger, index=False)
+        replace_file(ledger, pd.concat([old, new] if len(old) else [new]).to_csv(index=False))
     return known().query("trial == @name")

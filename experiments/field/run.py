@@ -14,6 +14,7 @@ import grim_jax
 from experiments.field import tune
 from experiments.tuning import label
 from grim_jax.figures.comparisons import draw_aggregates
+from grim_jax.files import replace_file
 from grim_jax.statistics import MEASURES, over_orders
 
 HERE, SEEDS, ORDERS = Path(__file__).parent, (10, 11, 12), 3
@@ -26,12 +27,11 @@ def has(folder: Path, seed: int) -> bool:
 
 def add(folder: Path, tables: grim_jax.Tables) -> None:
     """One seed's rows. The summary goes last, since it marks them as there."""
-    folder.mkdir(exist_ok=True)
     for name in "stages", "training", "scores", "summary":
         path, new = folder / f"{name}.csv", getattr(tables, name)
         old = [pd.read_csv(path).query("seed not in @new.seed")] if path.exists() else []
         rows = pd.concat([*old, new]).sort_values("seed", kind="stable")
-        rows.to_csv(path, index=False, float_format="%.6g")
+        replace_file(path, rows.to_csv(index=False, float_format="%.6g"))
 
 
 def main(out: Path, seeds: list[int]) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from grim_jax import frozen
 from grim_jax.agents import clear, packnet
 from grim_jax.engine import activities
 from grim_jax.engine.training import of_seed
@@ -28,7 +29,7 @@ class StoredTransitions(Memory):
 
     def recall_identity(self) -> Mapping[str, object]:
         c = self.config.baseline
-        weight = {} if c.replay_weight == 1 else {"replay_weight": c.replay_weight}
+        weight = {k: v for k, v in frozen.changed(c, "baseline").items() if k == "replay_weight"}
         return {"cloning": c.cloning, **weight}
 
     def run(self, work: Work) -> list[Result]:

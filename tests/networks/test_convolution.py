@@ -63,13 +63,17 @@ def test_transposed_convolution_equals_xlas(stride, out):
     compare(partial(convolve_transposed, stride=stride), reference, 5, 3, out)
 
 
+def compare_dense(x, kernel):
+    ours, plain = (derivatives(product, x, kernel) for product in (dense_product, jnp.matmul))
+    for a, b in zip(ours, plain, strict=True):
+        np.testing.assert_allclose(a, b, atol=1e-4 * np.abs(b).max())
+
+
 def test_a_large_dense_layer_equals_the_plain_product():
     rng = np.random.default_rng(0)
     x, kernel = rng.normal(size=(3, 1100)), rng.normal(size=(1100, 500)) / 40
     assert "grim_jax_convolution" in str(jax.make_jaxpr(dense_product)(x, kernel))
-    ours, plain = (derivatives(product, x, kernel) for product in (dense_product, jnp.matmul))
-    for a, b in zip(ours, plain, strict=True):
-        np.testing.assert_allclose(a, b, atol=1e-4 * np.abs(b).max())
+    compare_dense(x, kernel)
     each = jax.vmap(jax.grad(lambda k, row: dense_product(row[None], k)[0] @ x[0, :500]), (None, 0))
     np.testing.assert_allclose(each(kernel, x), x[..., None] * x[0, :500], atol=1e-5)
 
@@ -77,9 +81,7 @@ def test_a_large_dense_layer_equals_the_plain_product():
 def test_a_large_batch_through_a_dense_layer_equals_the_plain_product():
     rng = np.random.default_rng(0)
     x, kernel = rng.normal(size=(130, 1024)), rng.normal(size=(1024, 64)) / 40
-    ours, plain = (derivatives(product, x, kernel) for product in (dense_product, jnp.matmul))
-    for a, b in zip(ours, plain, strict=True):
-        np.testing.assert_allclose(a, b, atol=1e-4 * np.abs(b).max())
+    compare_dense(x, kernel)
 
 
 @pytest.mark.parametrize("axes", [(0, 0), (1, None), (None, 0)])
