@@ -20,9 +20,14 @@ TUNING = {
 }
 REINFORCED, DISTILLED = {"baseline.learning_rate": (3e-3, 3)}, {"ltm.learning_rate": (3e-3, 3)}
 STRENGTH = {"ewc.online_strength": (75.0, 10)}
+REPLAYED = {
+    "baseline.policy_cloning": (0.1, 10),
+    "baseline.cloning": (0.1, 10),
+    "baseline.replay_weight": (0.01, 10),
+}
 LADDERS = {
     "finetune": REINFORCED,
-    "clear": {"baseline.replay_weight": (0.01, 10), "baseline.cloning": (0.1, 10)} | REINFORCED,
+    "clear": REPLAYED | REINFORCED,
     "packnet": REINFORCED,
     "progress-compress": REINFORCED | STRENGTH | DISTILLED,
     "online-ewc": STRENGTH | DISTILLED,
@@ -52,7 +57,8 @@ def score(out: Path, method: str, point: Point) -> float:
         rows = grim_jax.run(config, out).summary
         return rows.loc[rows["method"] == name, ["task", "teacher", "learned", "final", "retained"]]
 
-    return remembered(HERE / "tuning.csv", name, trial)["retained"].mean()
+    # Capped, or the game with the weakest teacher would decide alone.
+    return remembered(HERE / "tuning.csv", name, trial)["retained"].clip(upper=1).mean()
 
 
 def best(out: Path, method: str) -> Point:

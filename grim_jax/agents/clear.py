@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import optax
 from jax import Array
 
 from grim_jax.agents.acting import act, outcome, start
@@ -18,6 +19,8 @@ from grim_jax.stage import Metrics
 
 Transitions = dict[str, Array]
 """A row each: `state`, its `q`, the `action`, `reward`, `terminal`, `valid` and next `frame`."""
+TEMPERATURE = 0.01
+"""What turns Q-values into a policy to clone. It is that of Rusu et al. (2016)."""
 
 
 class Reservoir(NamedTuple):
@@ -27,6 +30,7 @@ class Reservoir(NamedTuple):
     discount: Array
     cloning: Array
     replay_weight: Array
+    policy_cloning: Array
 
     def loss(self, policy: Policy, target: Policy, key: Array, n: int) -> Array:
         rows = jax.random.randint(key, (n,), 0, len(self.transitions["action"]))
@@ -44,7 +48,9 @@ class Reservoir(NamedTuple):
             valid=t["valid"],
         )
         cloned = self.cloning * distillation_error(q, t["q"]).mean() / q.shape[1]
-        return self.replay_weight * error + cloned
+        ours, stored = (jax.nn.log_softmax(x / TEMPERATURE) for x in (q, t["q"]))
+        moved = TEMPERATURE * optax.losses.kl_divergence_with_log_targets(ours, stored).mean()
+        return self.replay_weight * error + cloned + self.policy_cloning * moved
 
 
 @dataclass(frozen=True)

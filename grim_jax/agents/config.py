@@ -84,6 +84,7 @@ class BaselineConfig:
     learning_rate: float = setting(0.0, "The learning rate. 0 takes the teacher's.", low=0)
     reservoir: int = setting(20_000, "clear: the transitions that it stores, over all games.")
     cloning: float = setting(1.0, "clear: the weight of keeping to the stored Q-values.", low=0)
+    policy_cloning: float = setting(0.0, "clear: the same for the stored choice of action.", low=0)
     replay_weight: float = setting(1.0, "clear: the weight of stored transitions' TD loss.", low=0)
     prune: float = setting(0.75, "packnet: the share of free weights left to later games.", high=1)
     retrain: float = setting(0.3, "packnet: the share of the steps that follow pruning.", high=1)

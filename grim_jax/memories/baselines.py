@@ -29,8 +29,9 @@ class StoredTransitions(Memory):
 
     def recall_identity(self) -> Mapping[str, object]:
         c = self.config.baseline
-        weight = {k: v for k, v in frozen.changed(c, "baseline").items() if k == "replay_weight"}
-        return {"cloning": c.cloning, **weight}
+        changed = frozen.changed(c, "baseline")
+        weights = {k: changed[k] for k in ("replay_weight", "policy_cloning") if k in changed}
+        return {"cloning": c.cloning, **weights}
 
     def run(self, work: Work) -> list[Result]:
         size, keys = self.config.baseline.reservoir, work.keys(activities.SAMPLES)
@@ -48,8 +49,8 @@ class StoredTransitions(Memory):
         return results
 
     def recall(self, work: Work, ltm: Policy) -> Recalled:
-        c = self.config
-        numbers = c.teacher.discount, c.baseline.cloning, c.baseline.replay_weight
+        c = self.config.baseline
+        numbers = self.config.teacher.discount, c.cloning, c.replay_weight, c.policy_cloning
         each = (np.full(len(work.seeds), x, np.float32) for x in numbers)
         return Recalled(replayed=clear.Reservoir(work.kept(self.role), *each))  # type: ignore[arg-type]
 

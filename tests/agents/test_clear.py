@@ -1,5 +1,6 @@
 import jax
 import jax.numpy as jnp
+import numpy as np
 import pytest
 
 from grim_jax.agents.clear import Reservoir
@@ -8,8 +9,8 @@ from grim_jax.policy import fresh_policy
 from grim_jax.spec import CLASSIC
 
 
-@pytest.mark.parametrize(("cloning", "replay_weight"), [(1, 0), (0, 1), (10, 0.01)])
-def test_the_replayed_loss_weighs_its_two_parts_apart(cloning, replay_weight):
+@pytest.mark.parametrize("weights", [(1, 0, 0), (0, 1, 0), (0, 0, 1), (10, 0.01, 100)])
+def test_the_replayed_loss_weighs_its_three_parts_apart(weights):
     policy = fresh_policy(NetworkConfig(hidden=(4,)), CLASSIC, jax.random.key(0))
     policy = policy.replace(params=jax.tree.map(jnp.zeros_like, policy.params))  # Every Q is 0.
     stored = {
@@ -21,5 +22,7 @@ def test_the_replayed_loss_weighs_its_two_parts_apart(cloning, replay_weight):
         "terminal": jnp.array([False]),
         "valid": jnp.array([True]),
     }
-    loss = Reservoir(stored, 0.9, cloning, replay_weight).loss(policy, policy, jax.random.key(1), 4)
-    assert loss == pytest.approx(cloning * (1 + 1 + 4) / 3 + replay_weight * 3**2)
+    loss = Reservoir(stored, 0.9, *weights).loss(policy, policy, jax.random.key(1), 4)
+    # The stored policy is sure of its action, and the network's is uniform.
+    parts = (1 + 1 + 4) / 3, 3**2, 0.01 * np.log(3)
+    assert loss == pytest.approx(np.dot(weights, parts), rel=1e-5)
