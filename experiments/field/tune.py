@@ -3,6 +3,7 @@
 Usage: python -m experiments.field.tune OUT [METHOD ...]. Repeating the command goes on.
 """
 
+import re
 import sys
 from functools import partial
 from pathlib import Path
@@ -13,7 +14,7 @@ import pandas as pd
 import grim_jax
 from experiments.tuning import Point, climb, label, remembered
 
-HERE, PRESET = Path(__file__).parent, "minatar5-strong"
+LEDGER, PRESET = Path(__file__).with_name("tuning.csv"), "minatar5-strong"
 TUNING = {
     "seeds": [100],
     "tasks": ["minatar/space_invaders", "minatar/seaquest", "minatar/breakout"],
@@ -21,7 +22,7 @@ TUNING = {
 REINFORCED, DISTILLED = {"baseline.learning_rate": (3e-3, 3)}, {"ltm.learning_rate": (3e-3, 3)}
 STRENGTH = {"ewc.online_strength": (75.0, 10)}
 REPLAYED = {
-    "baseline.policy_cloning": (0.1, 10),
+    "baseline.policy_cloning": (1.0, 10),
     "baseline.cloning": (0.1, 10),
     "baseline.replay_weight": (0.01, 10),
 }
@@ -48,6 +49,11 @@ def variant(method: str, point: Point) -> dict[str, Any]:
     return settings
 
 
+def merit(rows: pd.DataFrame) -> float:
+    """Capped, or the game with the weakest teacher would decide alone."""
+    return rows["retained"].clip(upper=1).mean()
+
+
 def score(out: Path, method: str, point: Point) -> float:
     name = label(method, point)
     variants = {name: variant(method, point)}
@@ -57,12 +63,16 @@ def score(out: Path, method: str, point: Point) -> float:
         rows = grim_jax.run(config, out).summary
         return rows.loc[rows["method"] == name, ["task", "teacher", "learned", "final", "retained"]]
 
-    # Capped, or the game with the weakest teacher would decide alone.
-    return remembered(HERE / "tuning.csv", name, trial)["retained"].clip(upper=1).mean()
+    return merit(remembered(LEDGER, name, trial))
 
 
 def best(out: Path, method: str) -> Point:
-    return climb(partial(score, out, method), LADDERS[method])
+    """The method's best trial in the ledger, which may have more than the climb makes."""
+    climb(partial(score, out, method), LADDERS[method])
+    trials = pd.read_csv(LEDGER).query("trial.str.startswith(@method)")
+    name = trials.groupby("trial").apply(merit).idxmax()
+    values = re.split(r"(?<!e)-", name.removeprefix(f"{method}-"))
+    return dict(zip(LADDERS[method], map(float, values), strict=True))
 
 
 if __name__ == "__main__":

@@ -30,7 +30,7 @@ class StoredTransitions(Memory):
     def recall_identity(self) -> Mapping[str, object]:
         c = self.config.baseline
         changed = frozen.changed(c, "baseline")
-        weights = {k: changed[k] for k in ("replay_weight", "policy_cloning") if k in changed}
+        weights = {k: v for k, v in changed.items() if k in ("replay_weight", "policy_cloning")}
         return {"cloning": c.cloning, **weights}
 
     def run(self, work: Work) -> list[Result]:
