@@ -25,9 +25,11 @@ import jax
 import pytest
 from hypothesis import settings
 
+from grim_jax.engine import compiling
 from grim_jax.engine.threefry import use_fewer_kernels
 
 use_fewer_kernels()  # As commands do, so that they and the tests share programs.
+compiling.MAPS = 55_000  # Some tests count compilations, so drop programs between files instead.
 gc.set_threshold(100_000)  # Tracing makes many objects, and few of them are in cycles.
 
 # There are four devices, and a test sees one of them unless it asks the `devices` fixture for more.

@@ -1,11 +1,13 @@
 """How programs are compiled, and what the commands set for their whole process."""
 
 import ctypes
+import gc
 import os
 import platform
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, wraps
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
@@ -15,6 +17,8 @@ from platformdirs import user_cache_dir
 from grim_jax.stage import PyTree
 
 CACHE_BYTES = 500_000_000
+MAPS = 30_000
+"""Linux lets a process map memory in 65,530 places. The rest is room for a stage's programs."""
 
 
 class Shape(NamedTuple):
@@ -109,3 +113,10 @@ def release_freed_memory() -> None:
     """Between stages: a pool of another size rarely fits the gap that the last one left."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
+
+
+def release_programs() -> None:
+    """Between stages: each compiled kernel maps memory, and XLA crashes when it can map no more."""
+    if platform.system() == "Linux" and Path("/proc/self/maps").read_bytes().count(b"\n") > MAPS:
+        jax.clear_caches()  # type: ignore[no-untyped-call]
+        gc.collect()

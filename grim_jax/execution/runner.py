@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from grim_jax.config.schema import Config
-from grim_jax.engine.compiling import release_freed_memory
+from grim_jax.engine.compiling import release_freed_memory, release_programs
 from grim_jax.engine.devices import layout
 from grim_jax.engine.driver import OnProgress, Totals
 from grim_jax.engine.work import Work
@@ -147,6 +147,7 @@ def execute(
                 except StageDiverged as error:
                     failures.append(str(error))
                     watcher.say(f"{batch.label} diverged. Going on with what does not need it.")
+                release_programs()
                 release_freed_memory()
                 after_stage(folder)
         folder.save_manifest()

@@ -14,6 +14,7 @@ import pytest
 import grim_jax
 from grim_jax.agents.dqn import DQN
 from grim_jax.cli import main
+from grim_jax.engine import compiling
 from grim_jax.engine.scoring import score
 from grim_jax.engine.training import Monitoring, highest_return, train
 from grim_jax.envs import emulators, host
@@ -22,7 +23,7 @@ from grim_jax.envs.families import make_env
 from grim_jax.policy import Policy
 from grim_jax.storage.arrays import read_arrays
 from grim_jax.storage.checkpoints import Checkpoints
-from tests.toys import A, Signal, drive, toy_config
+from tests.toys import A, Signal, drive, run, toy_config
 
 pytestmark = pytest.mark.system
 
@@ -113,3 +114,17 @@ def test_arrays_written_from_a_device_that_is_gone_load_on_the_cpu(tmp_path):
     subprocess.run([sys.executable, "-c", program, tmp_path], check=True)
     loaded = read_arrays(tmp_path / "ltm-0/seed-0/weights")["w"]
     assert type(loaded) is np.ndarray and loaded.tolist() == [0, 1, 2]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the limit is Linux's")
+def test_a_run_drops_its_programs_before_it_can_map_no_more(
+    toy_games, no_page, tmp_path, monkeypatch
+):
+    def maps():
+        return Path("/proc/self/maps").read_bytes().count(b"\n")
+
+    settings = {"tasks": [A], "seeds": [0], "methods": ["none"], "until": "teachers"}
+    kept, full = run(tmp_path / "kept", **settings).scores, maps()
+    monkeypatch.setattr(compiling, "MAPS", 0)
+    assert run(tmp_path / "dropped", **settings).scores.equals(kept)
+    assert maps() < full - 200
