@@ -2,8 +2,8 @@ import gc
 import os
 import signal
 from importlib.metadata import version
-from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 # The tests' programs are tiny, so compiling is most of their time. XLA aborts on a flag that it
 # does not know, so these are kept to the version that we pin.
@@ -50,10 +50,8 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(autouse=True, scope="module")
 def room_for_programs():
-    """Every compiled kernel maps memory, and XLA crashes at Linux's limit of 65,530 maps."""
-    maps = Path("/proc/self/maps")
-    if maps.exists() and maps.read_bytes().count(b"\n") > 25_000:
-        jax.clear_caches()
+    with patch.object(compiling, "MAPS", 25_000):
+        compiling.release_programs()
 
 
 @pytest.fixture
