@@ -14,6 +14,9 @@ from grim_jax.statistics import MEASURES, over_orders
 
 HERE = Path(__file__).parent
 ORDERS = [HERE / f"order-{i + 1}" for i in range(3)]
+OURS = "grim-plus"
+COLUMNS = ["retained", f"minus {OURS}", "learning", "forgetting", "uncapped"]
+NEEDS = ["stores", "bytes", "needs_label", "game_steps"]
 
 
 def capped(tables: grim_jax.Tables) -> grim_jax.Tables:
@@ -24,11 +27,39 @@ def capped(tables: grim_jax.Tables) -> grim_jax.Tables:
     return replace(tables, summary=rows.assign(retained=kept, forgetting=learnt - kept))
 
 
+def minus_ours(tables: grim_jax.Tables) -> grim_jax.Tables:
+    """Paired by seed and game."""
+    rows = tables.summary
+    ours = rows["retained"].where(rows["method"] == OURS)
+    gap = rows["retained"] - ours.groupby([rows["seed"], rows["task"]]).transform("max")
+    return replace(tables, summary=rows.assign(retained=gap))
+
+
+def measured(orders: list[grim_jax.Tables]) -> pd.DataFrame:
+    """A row for each measure and method. All are capped, but the one that says otherwise."""
+    limited = [capped(tables) for tables in orders]
+    kinds = {f"minus {OURS}": [minus_ours(tables) for tables in limited], "uncapped": orders}
+    every = over_orders(limited)
+    parts = [every[every["measure"].isin(["retained", *MEASURES])]]
+    for name, each in kinds.items():
+        parts.append(over_orders(each).query("measure == 'retained'").assign(measure=name))
+    return pd.concat(parts, ignore_index=True)
+
+
+def table(measures: pd.DataFrame) -> pd.DataFrame:
+    """What each method scores, best first, beside what it needs."""
+    cells = measures.apply("{0[mean]:z.2f} [{0[low]:z.2f}, {0[high]:z.2f}]".format, axis=1)
+    wide = measures.assign(cell=cells).pivot(index="method", columns="measure", values="cell")
+    ranked = measures.query("measure == 'retained'").sort_values("mean", ascending=False)
+    needs = pd.read_csv(HERE / "methods.csv", index_col="method")
+    return wide.loc[ranked["method"], COLUMNS].join(needs[NEEDS])
+
+
 def main() -> None:
     orders = [grim_jax.load_tables(folder) for folder in ORDERS]
-    measures = over_orders([capped(tables) for tables in orders])
-    measures = measures[measures["measure"].isin(["retained", *MEASURES])]
+    measures = measured(orders)
     measures.to_csv(HERE / "measures.csv", index=False, float_format="%.4g")
+    table(measures).to_csv(HERE / "table.csv")
     draw_aggregates(measures[measures["measure"].isin(MEASURES)]).savefig(HERE / "field.png")
 
     rows = pd.concat([tables.summary for tables in orders])
