@@ -15,7 +15,7 @@ from grim_jax.statistics import MEASURES, over_orders
 HERE = Path(__file__).parent
 ORDERS = [HERE / f"order-{i + 1}" for i in range(3)]
 OURS = "grim-plus"
-COLUMNS = ["retained", f"minus {OURS}", "learning", "forgetting", "uncapped"]
+COLUMNS = ["retained", f"minus {OURS}", "the same without Seaquest", "forgetting", "uncapped"]
 NEEDS = ["stores", "bytes", "needs_label", "game_steps"]
 
 
@@ -38,7 +38,9 @@ def minus_ours(tables: grim_jax.Tables) -> grim_jax.Tables:
 def measured(orders: list[grim_jax.Tables]) -> pd.DataFrame:
     """A row for each measure and method. All are capped, but the one that says otherwise."""
     limited = [capped(tables) for tables in orders]
-    kinds = {f"minus {OURS}": [minus_ours(tables) for tables in limited], "uncapped": orders}
+    gaps = [minus_ours(tables) for tables in limited]
+    steady = [replace(t, summary=t.summary.query("task != 'minatar/seaquest'")) for t in gaps]
+    kinds = {f"minus {OURS}": gaps, "the same without Seaquest": steady, "uncapped": orders}
     every = over_orders(limited)
     parts = [every[every["measure"].isin(["retained", *MEASURES])]]
     for name, each in kinds.items():
