@@ -1,5 +1,5 @@
 # Each target makes the virtual environment that it needs. Set PYTHON to choose the interpreter.
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 # The install compiles no bytecode, so the first import must be free to keep its own.
 unexport PYTHONDONTWRITEBYTECODE
 # Two workers take whole files, in the order that tests/conftest.py gives them.

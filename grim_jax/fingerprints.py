@@ -124,7 +124,8 @@ class _Reader:
                 inside = [(name, vars(module)[name]) for name in names if name in vars(module)]
                 reached += [pair for pair in inside if all(pair[1] is not v for _, v in reached)]
         # The source is read from disk, and may be newer than the code that runs. These are not.
-        numbers = {repr(step.argval) for step in steps if _is_number(step)}
+        constants = [s.argval for s in steps if s.opname in ("LOAD_CONST", "LOAD_SMALL_INT")]
+        numbers = {repr(number) for constant in constants for number in _numbers(constant)}
         values = [(k, v.__name__ if isinstance(v, ModuleType) else v) for k, v in reached]
         return [_text(code), numbers, names, captured, *(v for v in values if v[0][:2] != "__")]
 
@@ -137,8 +138,13 @@ def _public(names: Mapping[str, object]) -> list[object]:
     return [(name, names[name]) for name in sorted(names) if name[:2] != "__"]
 
 
-def _is_number(step: dis.Instruction) -> bool:
-    return step.opcode in dis.hasconst and isinstance(step.argval, int | float)
+def _numbers(constant: object) -> list[object]:
+    """Python 3.14 makes one constant of an index such as `[:, 1:3]`. Keys count its numbers."""
+    if isinstance(constant, slice):
+        constant = [constant.start, constant.stop, constant.step]
+    elif not (isinstance(constant, tuple) and any(isinstance(c, slice) for c in constant)):
+        return [constant] if isinstance(constant, int | float) else []
+    return [number for part in constant for number in _numbers(part)]
 
 
 def _attributes(value: object) -> dict[str, object]:
@@ -169,7 +175,7 @@ def _array(array: jax.Array | np.ndarray | np.generic) -> list[object]:
 def _is_written(name: str, member: object) -> bool:
     """Whether a class's author wrote this member, and not Python, `dataclass` or Flax."""
     code = getattr(inspect.unwrap(member), "__code__", None) if callable(member) else None
-    if code is not None:
+    if code is not None and name not in ("__annotate_func__", "__replace__"):
         return code.co_filename != "<string>" or name[:2] != "__" or name == "__call__"
     return name[:2] != "__" and not name.startswith(("_abc_", "_parent_ref", "_state"))
 

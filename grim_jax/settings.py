@@ -10,12 +10,11 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
 from types import UnionType
-from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar, get_args, get_origin
+from typing import Any, Literal, NamedTuple, get_args, get_origin
 
 from grim_jax.errors import InputError, unknown
 
-T = TypeVar("T")
-Value: TypeAlias = bool | int | float | str | tuple["Value", ...]
+type Value = bool | int | float | str | tuple[Value, ...]
 
 MAX_COUNT = 2_000_000_000
 """Compiled counters are int32. The margin leaves room to round a count up to whole iterations."""
@@ -23,7 +22,7 @@ MAX_LIST = 1024
 """The most entries in a list, such as the seeds or methods of one command."""
 
 
-def setting(
+def setting[T](
     default: T, doc: str, *, low: float | None = None, high: float = MAX_COUNT, words: bool = False
 ) -> T:
     """A dataclass field. Numbers must lie in [low, high], or be positive if `low` is not given.
@@ -74,7 +73,7 @@ def dotted(table: Mapping[str, object], prefix: str = "") -> dict[str, object]:
     return flat
 
 
-def override(config: T, changes: Mapping[str, object]) -> T:
+def override[T](config: T, changes: Mapping[str, object]) -> T:
     """A copy of `config` with `changes` (nested or dotted) applied and every value checked."""
     current = {s.name: s for s in walk(config)}
     changes = dotted(changes)

@@ -1,17 +1,15 @@
 """The shape shared by everything that the driver runs."""
 
-from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-PyTree: TypeAlias = Any
+type PyTree = Any
 """Arrays in nested containers. JAX has no type for these."""
-Params: TypeAlias = PyTree
+type Params = PyTree
 """A pytree of weights."""
-State = TypeVar("State")
-Inputs = TypeVar("Inputs", contravariant=True)
 
 
 class Mean(NamedTuple):
@@ -25,10 +23,10 @@ class Mean(NamedTuple):
         return cls(jnp.asarray(total, jnp.float32), jnp.asarray(weight, jnp.float32))
 
 
-Metrics: TypeAlias = dict[str, Mean]
+type Metrics = dict[str, Mean]
 
 
-class Stage(Protocol[State, Inputs]):
+class Stage[State, Inputs](Protocol):
     """An `init`/`step` pair for one seed, over an immutable state.
 
     A stage is hashable and holds no arrays, so equal stages share a compiled program. Whatever

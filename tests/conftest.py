@@ -1,16 +1,11 @@
 import gc
 import os
 import signal
-from importlib.metadata import version
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
-# The tests' programs are tiny, so compiling is most of their time. XLA aborts on a flag that it
-# does not know, so these are kept to the version that we pin.
-if version("jaxlib").startswith("0.10."):
-    os.environ.setdefault(
-        "XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false --xla_backend_optimization_level=0"
-    )
+# The tests' programs are tiny, so compiling is most of their time.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
 os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "true"
 os.environ["JAX_TRACEBACK_IN_LOCATIONS_LIMIT"] = "0"
 if "PYTEST_XDIST_WORKER" not in os.environ:  # Workers and commands share what any has compiled.

@@ -24,7 +24,7 @@ from grim_jax.generators.tiles import Tiles
 from grim_jax.networks.trainee import Trainee
 from grim_jax.pipeline.consolidate import Distiller
 from grim_jax.policy import Policy, fresh_policy
-from grim_jax.stage import Inputs, PyTree, Stage
+from grim_jax.stage import PyTree, Stage
 
 
 class Specimens:
@@ -95,5 +95,5 @@ def copies(one_seed: PyTree, seeds: int) -> PyTree:
     return jax.tree.map(lambda x: x[np.zeros(seeds, int)], one_seed)
 
 
-def _finished(stage: Stage[PyTree, Inputs], inputs: Inputs) -> PyTree:
+def _finished[Inputs](stage: Stage[PyTree, Inputs], inputs: Inputs) -> PyTree:
     return Driver(stage, stage_keys([0], "inputs"), inputs).finish()

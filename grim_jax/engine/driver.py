@@ -4,7 +4,6 @@ import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Generic
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +16,7 @@ from grim_jax.engine.compiling import Shape, program
 from grim_jax.engine.devices import layout, on_each_device
 from grim_jax.engine.tracing import with_floats, without_floats
 from grim_jax.envs.host import raise_failure
-from grim_jax.stage import Inputs, Metrics, PyTree, Stage, State, iterations
+from grim_jax.stage import Metrics, PyTree, Stage, iterations
 
 MAX_CHUNK_STEPS = 4096
 """Short enough that Ctrl-C is prompt and that float32 sums within a chunk stay accurate."""
@@ -35,10 +34,10 @@ def stage_keys(seeds: Sequence[int], name: str) -> Array:
     return jnp.stack([jax.random.fold_in(jax.random.key(seed), salt) for seed in seeds])
 
 
-class Driver(Generic[State]):
+class Driver[State]:
     """A stage in progress. The first axis of `keys`, `inputs` and `state` is the layout's rows."""
 
-    def __init__(
+    def __init__[Inputs](
         self,
         stage: Stage[State, Inputs],
         keys: Array,

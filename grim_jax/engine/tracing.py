@@ -5,14 +5,11 @@ A setting of 0 stays in the program, since it may switch a part off, as `beta` d
 
 import copy
 from collections.abc import Callable, Iterable
-from typing import TypeVar
 
 from grim_jax.settings import Traced
 
-T = TypeVar("T")
 
-
-def without_floats(stage: T) -> tuple[T, list[float]]:
+def without_floats[T](stage: T) -> tuple[T, list[float]]:
     """The stage with None for each of those settings, and their values."""
     numbers: list[float] = []
 
@@ -25,13 +22,13 @@ def without_floats(stage: T) -> tuple[T, list[float]]:
     return _map_settings(take, stage), numbers
 
 
-def with_floats(shell: T, numbers: Iterable[object]) -> T:
+def with_floats[T](shell: T, numbers: Iterable[object]) -> T:
     """The inverse of `without_floats`."""
     remaining = iter(numbers)
     return _map_settings(lambda value: next(remaining) if value is None else value, shell)
 
 
-def _map_settings(change: Callable[[object], object], holder: T) -> T:
+def _map_settings[T](change: Callable[[object], object], holder: T) -> T:
     result = copy.copy(holder)
     for name, value in vars(holder).items():
         if isinstance(value, Traced):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, field
-from typing import Generic, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -11,7 +11,7 @@ from grim_jax.engine import interrupts
 from grim_jax.engine.driver import Driver, Totals, add_totals
 from grim_jax.engine.scoring import Scores
 from grim_jax.errors import Diverged
-from grim_jax.stage import Params, PyTree, State, iterations
+from grim_jax.stage import Params, PyTree, iterations
 from grim_jax.storage.checkpoints import Checkpoints
 from grim_jax.storage.records import Reading, Record, Result, Score
 
@@ -19,7 +19,7 @@ READINGS = 50
 """About how often a stage's training metrics are logged."""
 
 
-class Monitoring(NamedTuple, Generic[State]):
+class Monitoring[State](NamedTuple):
     """How to watch one kind of stage."""
 
     weights: Callable[[State], Params]
@@ -73,7 +73,7 @@ def lowest_loss(window: Totals) -> np.ndarray:
     return -_mean(window["loss"], np.inf)
 
 
-def train(
+def train[State](
     driver: Driver[State], watch: Monitoring[State], checkpoints: Checkpoints | None = None
 ) -> list[Result]:
     """Run the stage to its end. Each seed keeps the weights that ended its own best window."""

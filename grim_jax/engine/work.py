@@ -18,7 +18,7 @@ from grim_jax.envs.base import Env, Family
 from grim_jax.envs.tasks import game_of
 from grim_jax.networks.base import Network
 from grim_jax.policy import Policy, fresh_policy
-from grim_jax.stage import Inputs, Params, Stage, State
+from grim_jax.stage import Params, Stage
 from grim_jax.storage.checkpoints import Checkpoints
 from grim_jax.storage.records import Record, Result, Role, Turn, turns
 from grim_jax.storage.store import Store
@@ -95,13 +95,13 @@ class Work:
         """The states that a frozen policy meets in this game."""
         return self.drive(activity, Collection(self.env, count), policy).finish()
 
-    def drive(
+    def drive[State, Inputs](
         self, activity: Activity, stage: Stage[State, Inputs], inputs: Inputs
     ) -> Driver[State]:
         progress = self.progress(activity.label, stage.steps)
         return Driver(stage, self.keys(activity), inputs, progress)
 
-    def train(
+    def train[State, Inputs](
         self,
         activity: Activity,
         stage: Stage[State, Inputs],

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import asdict
 from functools import cached_property
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,7 +17,6 @@ from grim_jax.errors import InputError
 from grim_jax.fingerprints import fingerprint
 from grim_jax.spec import SPECS, Spec
 
-Code = TypeVar("Code")
 UNBOUNDED = float(np.finfo(np.float32).max)
 
 
@@ -39,7 +38,7 @@ class Shape(NamedTuple):
         return cls(shape or (1,), "float32", min(high, UNBOUNDED), actions)
 
 
-class OwnFamily(ABC, Generic[Code]):
+class OwnFamily[Code](ABC):
     """A `Family`. Observations are padded with zeros, and a spare action repeats a game's last."""
 
     def __init__(self, name: str, games: Mapping[str, Code]) -> None:

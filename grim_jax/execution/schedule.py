@@ -1,7 +1,7 @@
 """Which stages a folder lacks, and in what order they run."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from grim_jax.errors import InputError
 from grim_jax.pipeline.plan import Node, beneath
@@ -14,7 +14,6 @@ Plans = Mapping[str, Sequence[Node]]
 """Each method's stages."""
 
 _EARLY = Kind.RANDOM, Kind.TEACHER
-Listed = TypeVar("Listed", bound=Node | StageEntry)
 
 
 class Batch(NamedTuple):
@@ -26,7 +25,9 @@ class Batch(NamedTuple):
     resuming: bool = False
 
 
-def labelled(plans: Mapping[str, Sequence[Listed]]) -> list[tuple[Listed, str]]:
+def labelled[Listed: Node | StageEntry](
+    plans: Mapping[str, Sequence[Listed]],
+) -> list[tuple[Listed, str]]:
     """Each distinct stage with its label: teachers first, then method by method."""
     distinct: dict[str, Listed] = {}
     users: dict[str, list[str]] = {}

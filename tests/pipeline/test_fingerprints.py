@@ -154,3 +154,9 @@ def test_generators_that_differ_in_a_large_array_or_in_their_pool_share_no_stage
     assert last_generator(zeros) == last_generator(zeros.copy())
     assert last_generator(zeros) != last_generator(np.eye(1, 2000, 1000)[0])
     assert last_generator(zeros, batch_size=2) != last_generator(zeros, batch_size=3)
+
+
+def test_a_part_keeps_the_key_that_it_had_under_python_3_11(tmp_path):
+    (path := tmp_path / "a.py").write_text(SOURCE.replace("x + shift", "x[:, 1:3] + x[2:] * 7"))
+    part = References([f"{path}:part"]).load().methods["part"]
+    assert fingerprint(part)[:16] == "17e0112fc40f970d"
