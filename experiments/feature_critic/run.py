@@ -1,6 +1,7 @@
 """Does the feature critic help on Pong then Boxing, and what can a student learn from each GAN?
 
-Usage: python -m experiments.feature_critic.run OUT. Repeating the command goes on.
+Usage: python -m experiments.feature_critic.run OUT. Repeating the command goes on: it skips
+each part whose tables lie beside this file. Delete those to run afresh.
 """
 
 import shutil
@@ -50,10 +51,10 @@ def tuned(out: Path, pool: Executor) -> Variants:
         for base, trials in TRIALS.items()
         for i, trial in enumerate(trials, 1)
     }
-    config = configured(TUNING_SEEDS, variants).override(eval={"episodes": 16})
-    trials = side_by_side.run(config, out, pool)
-    shutil.copy(trials.path / "summary.csv", HERE / "tuning.csv")
-    means = trials.summary.groupby("method")["retained"].mean()
+    if not (trials := HERE / "tuning.csv").exists():
+        config = configured(TUNING_SEEDS, variants).override(eval={"episodes": 16})
+        shutil.copy(side_by_side.run(config, out, pool).path / "summary.csv", trials)
+    means = pd.read_csv(trials).groupby("method")["retained"].mean()
     return {base: variants[means.filter(like=base).idxmax()] for base in TRIALS}
 
 
@@ -99,7 +100,8 @@ def students(out: Path, pool: Executor, best: Variants) -> None:
 def main(out: Path) -> None:
     with side_by_side.workers() as pool, ThreadPoolExecutor() as threads:
         best = tuned(out / "tuning", pool)
-        list(threads.map(lambda part: part(out / part.__name__, pool, best), (compare, students)))
+        parts = [p for p in (compare, students) if not (HERE / p.__name__ / "balls.csv").exists()]
+        list(threads.map(lambda part: part(out / part.__name__, pool, best), parts))
 
 
 if __name__ == "__main__":
