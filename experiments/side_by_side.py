@@ -4,6 +4,7 @@ import multiprocessing
 import os
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, ProcessPoolExecutor, wait
 from pathlib import Path
+from threading import Lock
 
 import grim_jax
 from grim_jax.config.schema import Config
@@ -15,6 +16,9 @@ from grim_jax.execution.schedule import Batch
 from grim_jax.pipeline.user_code import Code
 from grim_jax.reporting.terminal import Terminal
 from grim_jax.storage.locks import locked
+
+PLAYING = Lock()
+"""Threads take turns to play: one that ends a game closes every emulator opened since it began."""
 
 
 def workers() -> Executor:
@@ -43,7 +47,8 @@ def run(config: Config, out: Path, pool: Executor) -> grim_jax.Run:
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 future.result()
                 print(f"{out}: {running.pop(future).label}", flush=True)
-    return grim_jax.run(config, out, quiet=True)
+    with PLAYING:  # The report plays, for its real states.
+        return grim_jax.run(config, out, quiet=True)
 
 
 def _set_up() -> None:

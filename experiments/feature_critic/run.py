@@ -72,7 +72,8 @@ def keep(run: grim_jax.Run, files: list[str], generators: Any) -> None:
     (folder := HERE / run.path.name).mkdir(exist_ok=True)
     for file in files:
         shutil.copy(run.path / file, folder)
-    balls(run, generators).to_csv(folder / "balls.csv", index=False)
+    with side_by_side.PLAYING:
+        balls(run, generators).to_csv(folder / "balls.csv", index=False)
 
 
 def compare(out: Path, pool: Executor, best: Variants) -> None:
