@@ -11,7 +11,7 @@ def dormant_share(layers: Sequence[ArrayLike], threshold: float = 0.025) -> floa
 
     A convolution's unit is a channel (Sokar et al. 2023, arXiv 2302.12902).
     """
-    sizes = [np.abs(h).reshape(-1, np.shape(h)[-1]).mean(axis=0) for h in layers]
+    sizes = [np.abs(np.asarray(h)).reshape(-1, np.shape(h)[-1]).mean(axis=0) for h in layers]
     return float(np.concatenate([size <= threshold * size.mean() for size in sizes]).mean())
 
 

@@ -87,7 +87,7 @@ def retention_matrix(run: Results, ax: Axes | None = None, *, method: str | None
         )
         matrix = mine.reindex(index=turns, columns=tasks).to_numpy(float)
         panel.imshow(matrix, "Blues", vmin=0, vmax=1.2)
-        for i, j in np.argwhere(~np.isnan(matrix)):
+        for i, j in np.argwhere(~np.isnan(matrix)).tolist():
             shade, text = (
                 "white" if matrix[i, j] > 0.7 else "black",
                 f"{round(matrix[i, j], 2) + 0:.2f}",

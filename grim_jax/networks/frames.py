@@ -142,8 +142,8 @@ class FrameNetwork(nn.Module):
     @property
     def _cells(self) -> Array:
         """Where each (frame, place) is in a grid."""
-        cells = np.arange((self.frames + 2) * (self.side + 2) ** 2)
-        cells = cells.reshape(-1, self.side + 2, self.side + 2)[2:, 1:-1, 1:-1]
+        grid = np.arange((self.frames + 2) * (self.side + 2) ** 2)
+        cells = grid.reshape(-1, self.side + 2, self.side + 2)[2:, 1:-1, 1:-1]
         return jnp.asarray(cells.reshape(self.frames, -1))
 
     @property
