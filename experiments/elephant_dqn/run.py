@@ -1,6 +1,6 @@
 """Does Elephant help a DQN on images? Five MinAtar games, at a usual and a tiny replay.
 
-Usage: python -m experiments.elephant_dqn.run OUT. Repeating the command goes on.
+Usage: python -m experiments.elephant_dqn.run OUT [NETWORK ...]. Repeating the command goes on.
 """
 
 import sys
@@ -42,15 +42,18 @@ def scores(out: Path, tuning: bool, network: str, replay: int, point: Point) -> 
     return remembered(HERE / f"{table}.csv", name, train)
 
 
-def main(out: Path) -> None:
+def main(out: Path, networks: list[str]) -> None:
     def trial(network: str, replay: int, point: Point) -> float:
         rows = scores(out, True, network, replay, point)
         return np.log1p(rows["score"]).mean()  # So that no game's scale decides.
 
-    for replay, network in product(REPLAYS, NETWORKS):
-        best = climb(partial(trial, network, replay), NETWORKS[network][1])
-        scores(out, False, network, replay, best)
+    best = {
+        (network, replay): climb(partial(trial, network, replay), NETWORKS[network][1])
+        for network, replay in product(networks, REPLAYS)
+    }
+    for (network, replay), point in best.items():
+        scores(out, False, network, replay, point)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), sys.argv[2:] or list(NETWORKS))
