@@ -13,7 +13,6 @@ import subprocess
 import sys
 import tempfile
 import time
-import venv
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -30,6 +29,8 @@ PEERS = {
     "neural-tangents, contraction": ["jax==0.5.3"],
 }
 """Each of its ways has the newest JAX that it runs on. From JAX 0.6 it does not import."""
+PEERS_PYTHON = "python3.11"
+"""Those versions of JAX have no build for ours."""
 
 REPEATS = {"released": 2, "ours": 4, **dict(zip(PEERS, (2, 1), strict=True))}
 CASES = [("dense", 700, REPEATS), ("pong", 512, REPEATS), ("pong", 4096, {"ours": 1})]
@@ -128,7 +129,7 @@ def contestant(way: str, home: Path) -> tuple[Path, Path]:
             code = subprocess.check_output(["git", "archive", RELEASED, "grim_jax"], cwd=ROOT)
             subprocess.run(["tar", "-x", "-C", folder], input=code, check=True)
         else:
-            venv.create(folder, with_pip=True)
+            subprocess.run([PEERS_PYTHON, "-m", "venv", folder], check=True)
             install = [folder / "bin/pip", "install", "--quiet", "--no-compile"]
             subprocess.run([*install, *PEERS[way], "frozendict"], check=True)
             subprocess.run([*install, "--no-deps", "neural-tangents==0.6.5"], check=True)
