@@ -26,6 +26,8 @@ import numpy as np
 _LIBRARIES = {"chex", "flax", "grim_jax", "gymnasium", "jax", "jaxlib", "numpy", "optax", "pgx"}
 _OUTPUTS = {"_io", "logging", "matplotlib", "rich", "tensorboardX", "threading", "tqdm", "wandb"}
 """Their objects change as a process runs, and change no result."""
+_MOVED = {"_tuplegetter": "_collections"}
+"""Where Python 3.11 had these classes. Stored keys depend on it."""
 _DERIVATIVES = "jvp", "fwd", "bwd", "nondiff_argnums"
 _INSTALLED = (sysconfig.get_path("purelib"), sysconfig.get_path("platlib"))
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, slice, np.dtype)
@@ -95,7 +97,7 @@ class _Reader:
 
     def _class(self, kind: type) -> list[object]:
         if self._is_library(kind):
-            return [_package(kind), kind.__qualname__]
+            return [_MOVED.get(kind.__qualname__, _package(kind)), kind.__qualname__]
         members = [(name, m) for name, m in sorted(vars(kind).items()) if _is_written(name, m)]
         return [kind.__qualname__, kind.__bases__, *members]
 
@@ -200,7 +202,8 @@ def _state(value: object) -> object:
 
 
 def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
-    yield from dis.get_instructions(code)
+    written = code.co_name != "__annotate__"  # Python's own, of which only the names are a user's.
+    yield from (s for s in dis.get_instructions(code) if written or s.opcode in dis.hasname)
     for inner in code.co_consts:
         yield from _instructions(inner) if isinstance(inner, CodeType) else ()
 

@@ -156,7 +156,26 @@ def test_generators_that_differ_in_a_large_array_or_in_their_pool_share_no_stage
     assert last_generator(zeros, batch_size=2) != last_generator(zeros, batch_size=3)
 
 
-def test_a_part_keeps_the_key_that_it_had_under_python_3_11(tmp_path):
-    (path := tmp_path / "a.py").write_text(SOURCE.replace("x + shift", "x[:, 1:3] + x[2:] * 7"))
+ANNOTATED = """
+import typing
+class Pair(typing.NamedTuple):
+    first: int = 1
+def helper(x, shift=1):
+    def inner(y: int) -> Pair:
+        return Pair(y)
+    return inner(x)
+"""
+
+
+@pytest.mark.parametrize(
+    ("source", "key"),
+    [
+        (SOURCE.replace("x + shift", "x[:, 1:3] + x[2:] * 7"), "17e0112fc40f970d"),
+        (SOURCE + ANNOTATED, "bd821d0b1a73466c"),
+    ],
+    ids=["slices", "annotations"],
+)
+def test_a_part_keeps_the_key_that_it_had_under_python_3_11(source, key, tmp_path):
+    (path := tmp_path / "a.py").write_text(source)
     part = References([f"{path}:part"]).load().methods["part"]
-    assert fingerprint(part)[:16] == "17e0112fc40f970d"
+    assert fingerprint(part)[:16] == key
