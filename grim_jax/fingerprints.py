@@ -11,6 +11,7 @@ import functools
 import hashlib
 import importlib
 import inspect
+import itertools
 import re
 import sys
 import sysconfig
@@ -28,6 +29,9 @@ _OUTPUTS = {"_io", "logging", "matplotlib", "rich", "tensorboardX", "threading",
 """Their objects change as a process runs, and change no result."""
 _MOVED = {"_tuplegetter": "_collections"}
 """Where Python 3.11 had these classes. Stored keys depend on it."""
+_RENAMED = {"__annotate_func__": "__annotations__"}
+_ADDED = {"__classdictcell__", "__firstlineno__", "__static_attributes__"}
+"""What later Pythons changed in the body of a class."""
 _DERIVATIVES = "jvp", "fwd", "bwd", "nondiff_argnums"
 _INSTALLED = (sysconfig.get_path("purelib"), sysconfig.get_path("platlib"))
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, slice, np.dtype)
@@ -120,14 +124,14 @@ class _Reader:
         for name in (step.argval for step in steps if step.opname == "IMPORT_NAME"):
             with suppress(ImportError, ValueError):
                 reached.append((name, importlib.import_module(name)))
-        names = sorted({step.argval for step in steps if step.opcode in dis.hasname})
+        named = {step.argval for step in steps if step.opcode in dis.hasname} - _ADDED
+        names = sorted({_RENAMED.get(name, name) for name in named})
         for _, module in reached:  # The loop also visits what it appends.
             if isinstance(module, ModuleType) and not _is_installed(module):
                 inside = [(name, vars(module)[name]) for name in names if name in vars(module)]
                 reached += [pair for pair in inside if all(pair[1] is not v for _, v in reached)]
         # The source is read from disk, and may be newer than the code that runs. These are not.
-        constants = [s.argval for s in steps if s.opname in ("LOAD_CONST", "LOAD_SMALL_INT")]
-        numbers = {repr(number) for constant in constants for number in _numbers(constant)}
+        numbers = {repr(n) for constant in _constants(steps) for n in _numbers(constant)}
         values = [(k, v.__name__ if isinstance(v, ModuleType) else v) for k, v in reached]
         return [_text(code), numbers, names, captured, *(v for v in values if v[0][:2] != "__")]
 
@@ -138,6 +142,15 @@ def _is_installed(module: ModuleType) -> bool:
 
 def _public(names: Mapping[str, object]) -> list[object]:
     return [(name, names[name]) for name in sorted(names) if name[:2] != "__"]
+
+
+def _constants(steps: list[dis.Instruction]) -> Iterator[object]:
+    """Not those that Python adds: a class's line number, and the results of an inlined `any`."""
+    inlined = {step.positions for step in steps if step.opname == "LOAD_COMMON_CONSTANT"}
+    for step, then in itertools.pairwise(steps):
+        added = step.positions in inlined or then.argrepr == "__firstlineno__"
+        if step.opname in ("LOAD_CONST", "LOAD_SMALL_INT") and not added:
+            yield step.argval
 
 
 def _numbers(constant: object) -> list[object]:

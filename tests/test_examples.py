@@ -86,6 +86,16 @@ def test_an_objective_a_network_and_a_teacher_work_with_every_command(
     assert same_bits(grim_jax.load_policy("mine.npz", network=mine.network), policy)
     command("play", "mine.npz", "--steps", 2, *code)
 
+    # As if another Python had hashed the networks.
+    monkeypatch.setattr("grim_jax.own.fingerprint", lambda code: "other")
+    with pytest.raises(grim_jax.InputError, match="the code given is not that network"):
+        done.policy(done.methods[0], 0, code=mine)
+    monkeypatch.setattr("grim_jax.storage.folder.PYTHON", "4.0")
+    with pytest.warns(UserWarning, match="only its weights' shapes are checked"):
+        assert same_bits(done.policy(done.methods[0], 0, code=mine).params, policy.params)
+    with pytest.raises(grim_jax.InputError, match="the code given is not that network"):
+        done.policy(done.methods[0], 0, code=grim_jax.Method(teacher=mine.network))
+
 
 def test_a_gymnasium_family_learns_resumes_and_is_scored_again(tmp_path, capsys, monkeypatch):
     def save_and_stop(self, *arguments):

@@ -12,7 +12,7 @@ from grim_jax.pipeline.methods import MethodTable
 from grim_jax.pipeline.plan import Node, beneath, plan
 from grim_jax.pipeline.recipe import Recipe
 from grim_jax.storage.folder import Folder, sections
-from grim_jax.storage.manifest import MethodEntry, StageEntry
+from grim_jax.storage.manifest import PYTHON, MethodEntry, StageEntry
 from grim_jax.storage.records import Kind
 
 
@@ -105,6 +105,7 @@ def _entry(nodes: Sequence[Node]) -> MethodEntry:
         needs_label=any(memory.needs_label for memory in used),
         game_steps=sum(filter(None, played)),
         borrows=None in played,
+        python=PYTHON,
     )
 
 

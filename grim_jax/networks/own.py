@@ -71,8 +71,9 @@ class OwnNetwork(Own):
 
     noun, functions = "network", ("init", "apply")
 
-    def __init__(self, code: object, owner: str = "") -> None:
+    def __init__(self, code: object, owner: str = "", teaches: bool = False) -> None:
         super().__init__(FlaxNetwork(code) if isinstance(code, nn.Module) else code, owner)
+        self.owner, self.teaches = owner, teaches
 
     def init(self, key: Array, spec: Spec) -> Params:
         self.require_weights("init", params := self.call("init", key, spec))

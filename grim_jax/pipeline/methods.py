@@ -230,4 +230,6 @@ def _with_parts(chosen: Choices, method: Method, name: str) -> Choices:
     if network is not None and not hasattr(network, "apply"):
         chosen = chosen._replace(algorithm=OwnAlgorithm(method.teacher, name))
         network = getattr(method.teacher, "network", None)
-    return chosen if network is None else chosen._replace(teacher_network=OwnNetwork(network, name))
+    if network is not None:
+        chosen = chosen._replace(teacher_network=OwnNetwork(network, name, teaches=True))
+    return chosen

@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -20,7 +21,7 @@ from grim_jax.networks.own import OwnNetwork
 from grim_jax.policy import Origin, Policy, fitted, stored_network
 from grim_jax.spec import ATARI, Spec
 from grim_jax.storage.checkpoints import unfinished
-from grim_jax.storage.manifest import Manifest, MethodEntry, StageEntry
+from grim_jax.storage.manifest import PYTHON, Manifest, MethodEntry, StageEntry
 from grim_jax.storage.records import MEMORIES, Kind, Reading, Record, Score, Turn, turns
 from grim_jax.storage.store import Store
 
@@ -117,13 +118,20 @@ class Folder:
         stage = next(stage for stage in self.methods[method].stages if stage.key == key)
         if isinstance(stage.network, dict):
             return stored_network(stage.network)
+        teaches = stage.kind in (Kind.TEACHER, Kind.TWIN)
         if stage.network is None:
             config = self.method_config(method)
-            return (
-                config.teacher if stage.kind in (Kind.TEACHER, Kind.TWIN) else config.ltm
-            ).network
+            return (config.teacher if teaches else config.ltm).network
         for network in own:
             if network.digest == stage.network:
+                return network
+        for network in own if self.methods[method].python != PYTHON else ():
+            if (self.spelling(network.owner), network.teaches) == (method, teaches):
+                warnings.warn(
+                    f"{network.title} has another hash than in {self.path}. A new version of "
+                    "Python can cause that, so only its weights' shapes are checked",
+                    stacklevel=1,
+                )
                 return network
         cause = "and the code given is not that network" if own else "which needs its code"
         raise InputError(

@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from dataclasses import asdict, dataclass, field
 from importlib import metadata
 from pathlib import Path
@@ -11,6 +12,7 @@ from grim_jax.spec import SPECS, Spec
 from grim_jax.storage.records import Kind
 
 FORMAT_VERSION = 2
+PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 _LIBRARIES = "grim_jax jax jaxlib flax optax orbax-checkpoint numpy pgx ale-py envpool"
 
 
@@ -41,6 +43,8 @@ class MethodEntry:
     """All that its training takes, for one seed. Format 1 did not count them."""
     borrows: bool = False
     """Whether it also builds on given teachers or an agent file, whose steps are not counted."""
+    python: str | None = None
+    """The version that hashed its user's code, if the release that ran it kept that."""
 
     @property
     def teachers(self) -> list[StageEntry]:

@@ -165,6 +165,14 @@ def helper(x, shift=1):
         return Pair(y)
     return inner(x)
 """
+INNER_CLASS = """
+def helper(x, shift=1):
+    class Inner:
+        size: int = 3
+        def grow(self):
+            self.size += 1
+    return Inner().size * x
+"""
 
 
 @pytest.mark.parametrize(
@@ -172,8 +180,11 @@ def helper(x, shift=1):
     [
         (SOURCE.replace("x + shift", "x[:, 1:3] + x[2:] * 7"), "17e0112fc40f970d"),
         (SOURCE + ANNOTATED, "bd821d0b1a73466c"),
+        (SOURCE.replace("x + shift", "any(v for v in x) + all(v for v in x)"), "e3858719274b5660"),
+        (SOURCE + INNER_CLASS, "46c6c8b07a88692a"),
+        ("\n" * 9 + SOURCE + INNER_CLASS, "46c6c8b07a88692a"),
     ],
-    ids=["slices", "annotations"],
+    ids=["slices", "annotations", "any", "inner class", "inner class, moved down"],
 )
 def test_a_part_keeps_the_key_that_it_had_under_python_3_11(source, key, tmp_path):
     (path := tmp_path / "a.py").write_text(source)
