@@ -1,7 +1,5 @@
 """Each layer's part in forgetting the first game: as the kernel predicts it, and as it happened."""
 
-from collections.abc import Mapping
-
 import jax
 import jax.numpy as jnp
 import pandas as pd
@@ -32,19 +30,18 @@ def cosine_shares(policy: Policy, first: Array, second: Array) -> dict[str, Arra
     return {layer: (term / jnp.outer(norms, norms))[between] for layer, term in terms.items()}
 
 
-def by_layer(run: grim_jax.Run, methods: Mapping[str, grim_jax.Method]) -> pd.DataFrame:
+def by_layer(run: grim_jax.Run, name: str, code: grim_jax.Method) -> pd.DataFrame:
     """`score` is the first game's, when that layer alone has its weights from after the second."""
     rows = []
     for seed in run.seeds:
         games = [grim_jax.collect_states(run.teacher(t, seed), t, STATES, seed) for t in run.tasks]
-        for name, code in methods.items():
-            before, after = (run.policy(name, seed, task, code=code) for task in run.tasks)
-            terms = cosine_shares(before, *games)
-            whole = float(jnp.abs(sum(terms.values())).mean())
-            for layer, term in terms.items():
-                moved = {k: w for k, w in after.params.items() if k.startswith(layer)}
-                graft = before.replace(params={**before.params, **moved})
-                played = grim_jax.evaluate(graft.with_origin(before.origin), tasks=run.tasks[:1])
-                size, score = float(jnp.abs(term).mean()), played["mean_return"].item()
-                rows.append([name, seed, layer, whole, size, score])
-    return pd.DataFrame(rows, columns=["method", "seed", "layer", "kernel", "term", "score"])
+        before, after = (run.policy(name, seed, task, code=code) for task in run.tasks)
+        terms = cosine_shares(before, *games)
+        whole = float(jnp.abs(sum(terms.values())).mean())
+        for layer, term in terms.items():
+            moved = {k: w for k, w in after.params.items() if k.startswith(layer)}
+            graft = before.replace(params={**before.params, **moved})
+            played = grim_jax.evaluate(graft.with_origin(before.origin), tasks=run.tasks[:1])
+            size, score = float(jnp.abs(term).mean()), played["mean_return"].item()
+            rows.append([seed, layer, whole, size, score])
+    return pd.DataFrame(rows, columns=["seed", "layer", "kernel", "term", "score"])
