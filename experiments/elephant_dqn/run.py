@@ -13,9 +13,11 @@ import pandas as pd
 
 import grim_jax
 from experiments.tuning import Point, climb, label, remembered
+from grim_jax.engine.compiling import keep_freed_memory, keep_programs
+from grim_jax.engine.threefry import use_fewer_kernels
 
 HERE = Path(__file__).parent
-SEEDS, TUNING_SEEDS, REPLAYS = range(10), [100], (100_000, 500)
+SEEDS, TUNING_SEED, REPLAYS = range(10), 100, (100_000, 500)
 RATE = {"learning_rate": (1e-3, 3)}
 NETWORKS = {  # Its settings, and the ladders that it is tuned on. Shapes start as the authors'.
     "elephant": ({"activation": "elephant"}, RATE | {"network.elephant_a": (0.1, 3)}),
@@ -27,11 +29,13 @@ NETWORKS = {  # Its settings, and the ladders that it is tuned on. Shapes start 
 }
 
 
-def scores(out: Path, tuning: bool, network: str, replay: int, point: Point) -> pd.DataFrame:
-    name, table = label(f"{network}-{replay}", point), "tuning" if tuning else "scores"
+def scores(out: Path, seed: int, network: str, replay: int, point: Point) -> pd.DataFrame:
+    """Seeds run alone, which is quicker on CPU: the weights of ten overflow the cache."""
+    name, table = label(f"{network}-{replay}", point), "tuning"
+    if seed != TUNING_SEED:
+        name, table = f"{name}-seed-{seed}", "scores"
     teacher = {"replay_size": replay, "network": NETWORKS[network][0], **point}
-    seeds = TUNING_SEEDS if tuning else list(SEEDS)
-    config = grim_jax.preset(HERE / "config.toml", seeds=seeds, teacher=teacher)
+    config = grim_jax.preset(HERE / "config.toml", seeds=[seed], teacher=teacher)
 
     def train() -> pd.DataFrame:
         rows = grim_jax.run(config, out / table / name).scores
@@ -43,16 +47,20 @@ def scores(out: Path, tuning: bool, network: str, replay: int, point: Point) -> 
 
 
 def main(out: Path, networks: list[str]) -> None:
+    keep_freed_memory()
+    keep_programs()
+    use_fewer_kernels()
+
     def trial(network: str, replay: int, point: Point) -> float:
-        rows = scores(out, True, network, replay, point)
+        rows = scores(out, TUNING_SEED, network, replay, point)
         return np.log1p(rows["score"]).mean()  # So that no game's scale decides.
 
     best = {
         (network, replay): climb(partial(trial, network, replay), NETWORKS[network][1])
         for network, replay in product(networks, REPLAYS)
     }
-    for (network, replay), point in best.items():
-        scores(out, False, network, replay, point)
+    for seed, ((network, replay), point) in product(SEEDS, best.items()):
+        scores(out, seed, network, replay, point)
 
 
 if __name__ == "__main__":
