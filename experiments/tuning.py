@@ -9,6 +9,7 @@ import pandas as pd
 
 from grim_jax.errors import RunError
 from grim_jax.files import replace_file
+from grim_jax.storage.locks import locked
 
 Point = dict[str, float]
 
@@ -59,6 +60,7 @@ def remembered(ledger: Path, name: str, trial: Callable[[], pd.DataFrame]) -> pd
 
     if name not in known()["trial"].to_numpy():
         new = trial().assign(trial=name).set_index("trial").reset_index()
-        old = known()  # Another process may have added to it meanwhile.
-        replace_file(ledger, pd.concat([old, new] if len(old) else [new]).to_csv(index=False))
+        with locked(ledger.parent, patience=60):  # Other processes may add to it too.
+            old = known().query("trial != @name")
+            replace_file(ledger, pd.concat([old, new] if len(old) else [new]).to_csv(index=False))
     return known().query("trial == @name")

@@ -42,3 +42,13 @@ def test_a_trial_in_the_ledger_does_not_run_again(tmp_path):
     first = remembered(ledger, "a", lambda: pytest.fail("it ran again"))
     assert first["score"].tolist() == [1, 2]
     assert second[["trial", "score", "width"]].to_numpy().tolist() == [["b", 3, 4]]
+
+
+def test_a_trial_that_another_process_added_meanwhile_stands_once(tmp_path):
+    def slow():
+        remembered(tmp_path / "a.csv", "same", lambda: pd.DataFrame({"score": [1.0]}))
+        remembered(tmp_path / "a.csv", "other", lambda: pd.DataFrame({"score": [2.0]}))
+        return pd.DataFrame({"score": [1.0]})
+
+    assert len(remembered(tmp_path / "a.csv", "same", slow)) == 1
+    assert sorted(pd.read_csv(tmp_path / "a.csv")["trial"]) == ["other", "same"]

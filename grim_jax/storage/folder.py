@@ -22,7 +22,7 @@ from grim_jax.policy import Origin, Policy, fitted, stored_network
 from grim_jax.spec import ATARI, Spec
 from grim_jax.storage.checkpoints import unfinished
 from grim_jax.storage.manifest import PYTHON, Manifest, MethodEntry, StageEntry
-from grim_jax.storage.records import MEMORIES, Kind, Reading, Record, Score, Turn, turns
+from grim_jax.storage.records import MEMORIES, TEACHERS, Kind, Reading, Record, Score, Turn, turns
 from grim_jax.storage.store import Store
 
 _LITTER = re.compile(
@@ -118,7 +118,7 @@ class Folder:
         stage = next(stage for stage in self.methods[method].stages if stage.key == key)
         if isinstance(stage.network, dict):
             return stored_network(stage.network)
-        teaches = stage.kind in (Kind.TEACHER, Kind.TWIN)
+        teaches = stage.kind in TEACHERS
         if stage.network is None:
             config = self.method_config(method)
             return (config.teacher if teaches else config.ltm).network
@@ -151,7 +151,7 @@ class Folder:
             self.store.weights(stage.key, stage.seed),
         )
         policy = fitted(weights, network, self.spec, self.store.path(stage.key))
-        alone = stage.kind in (Kind.TEACHER, Kind.TWIN)
+        alone = stage.kind in TEACHERS
         tasks = (stage.task,) if alone else self.turns[stage.task].seen
         rules = settings.values(self.method_config(stage.method).env)
         return jax.device_put(policy).with_origin(Origin(tasks, rules))

@@ -23,6 +23,7 @@ class Kind(StrEnum):
     MASKS = "masks"
 
 
+TEACHERS = Kind.TEACHER, Kind.TWIN
 MEMORIES = Kind.GENERATOR, Kind.FISHER, Kind.REGULARISER, Kind.RESERVOIR, Kind.MASKS
 TD_LOSS = "td_loss"
 """The loss of a stage that learns by reinforcement and is no teacher. It marks those in tables."""
