@@ -14,6 +14,7 @@ import jax
 import pandas as pd
 
 from experiments.small_buffer.protocol import TASKS, scores
+from experiments.small_buffer.sums import sum_by_rows
 from grim_jax.engine.compiling import keep_freed_memory, keep_programs
 from grim_jax.engine.threefry import use_fewer_kernels
 from grim_jax.files import replace_file
@@ -48,6 +49,7 @@ def main(networks: Sequence[str]) -> None:
     keep_freed_memory()
     keep_programs()
     use_fewer_kernels()
+    sum_by_rows()
     jax.config.update("jax_default_matmul_precision", "highest")  # Gaps between actions are small.
     # On a GPU some compile while others train. A CPU saves its first table sooner by taking turns.
     with ThreadPoolExecutor(1 if jax.default_backend() == "cpu" else 4) as threads:
