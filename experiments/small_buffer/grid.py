@@ -1,10 +1,10 @@
 """The whole grid of rates and buffers that the Elephant's authors search, under their protocol.
 
-Usage: python -m experiments.small_buffer.grid [NETWORK ...]. It is 3,240 runs, so it wants a GPU.
-Repeating the command goes on. Delete grid/ to start afresh.
+Repeating the command goes on. Delete grid/ to start afresh. To use several cores, give each its
+own networks or tasks.
 """
 
-import sys
+import argparse
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import batched, product
@@ -23,7 +23,8 @@ FOLDER = Path(__file__).with_name("grid")
 SEEDS, TUNING_SEEDS = range(10), range(100, 110)
 RATES = (1e-2, 3e-3, 1e-3, 3e-4, 1e-4, 3e-5, 1e-5, 3e-6)
 BUFFERS = (32, 100, 300, 1000, 3000, 10_000)
-NETWORKS = ("elephant", "relu", "relu-control")
+NETWORKS = {"elephant": BUFFERS, "relu": BUFFERS, "relu-control": BUFFERS[:1]}
+"""The control is ours. It asks only what gives Elephant its gain at the smallest buffer."""
 COLUMNS = ["buffer", "rate", "seed", "score"]
 
 
@@ -40,12 +41,13 @@ def measured(part: str, task: str, network: str, runs: list[tuple]) -> pd.DataFr
 
 
 def tune_and_report(network: str, task: str) -> None:
-    tuning = measured("tuning", task, network, list(product(BUFFERS, RATES, TUNING_SEEDS)))
+    trials = list(product(NETWORKS[network], RATES, TUNING_SEEDS))
+    tuning = measured("tuning", task, network, trials)
     best = tuning.groupby(["buffer", "rate"])["score"].mean().groupby("buffer").idxmax()
     measured("scores", task, network, [(*cell, seed) for cell in best for seed in SEEDS])
 
 
-def main(networks: Sequence[str]) -> None:
+def main(networks: Sequence[str], tasks: Sequence[str]) -> None:
     keep_freed_memory()
     keep_programs()
     use_fewer_kernels()
@@ -53,8 +55,11 @@ def main(networks: Sequence[str]) -> None:
     jax.config.update("jax_default_matmul_precision", "highest")  # Gaps between actions are small.
     # On a GPU some compile while others train. A CPU saves its first table sooner by taking turns.
     with ThreadPoolExecutor(1 if jax.default_backend() == "cpu" else 4) as threads:
-        list(threads.map(lambda pair: tune_and_report(*pair), product(networks, TASKS)))
+        list(threads.map(lambda pair: tune_and_report(*pair), product(networks, tasks)))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or NETWORKS)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--networks", nargs="+", choices=NETWORKS, default=list(NETWORKS))
+    parser.add_argument("--tasks", nargs="+", choices=TASKS, default=list(TASKS))
+    main(**vars(parser.parse_args()))
