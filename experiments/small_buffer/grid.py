@@ -22,6 +22,7 @@ from grim_jax.files import replace_file
 FOLDER = Path(__file__).with_name("grid")
 SEEDS, TUNING_SEEDS = range(10), range(100, 110)
 RATES = (1e-2, 3e-3, 1e-3, 3e-4, 1e-4, 3e-5, 1e-5, 3e-6)
+BEYOND = {1e-2: 3e-2, 3e-2: 1e-1, 1e-1: 3e-1, 3e-6: 1e-6, 1e-6: 3e-7, 3e-7: 1e-7}
 BUFFERS = (32, 100, 300, 1000, 3000, 10_000)
 NETWORKS = {"elephant": BUFFERS, "relu": BUFFERS, "relu-control": BUFFERS[:1]}
 """The control is ours. It asks only what gives Elephant its gain at the smallest buffer."""
@@ -31,19 +32,29 @@ COLUMNS = ["buffer", "rate", "seed", "score"]
 def measured(part: str, task: str, network: str, runs: list[tuple]) -> pd.DataFrame:
     """A GPU takes all runs at once. A CPU is quicker with one at a time, and saves after each."""
     path = FOLDER / f"{part}-{task}-{network}.csv"
-    rows = list(pd.read_csv(path).itertuples(index=False)) if path.exists() else []
-    for batch in batched(runs[len(rows) :], 1 if jax.default_backend() == "cpu" else len(runs)):
-        found = scores(task, network, batch)
-        rows += [(*run, round(score, 1)) for run, score in zip(batch, found, strict=True)]
-        replace_file(path, pd.DataFrame(rows, columns=COLUMNS).to_csv(index=False))
-        print(f"{path}: {len(rows)} of {len(runs)}", flush=True)
-    return pd.read_csv(path)
+    rows = pd.read_csv(path).itertuples(index=False) if path.exists() else []
+    found = {row[:-1]: row[-1] for row in rows}
+
+    def table() -> pd.DataFrame:
+        return pd.DataFrame([(*run, found[run]) for run in runs if run in found], columns=COLUMNS)
+
+    missing = [run for run in runs if run not in found]
+    for batch in batched(missing, 1 if jax.default_backend() == "cpu" else len(runs)):
+        found |= zip(batch, (round(s, 1) for s in scores(task, network, batch)), strict=True)
+        replace_file(path, table().to_csv(index=False))
+        print(f"{path}: {len(table())} of {len(runs)}", flush=True)
+    return table()
 
 
 def tune_and_report(network: str, task: str) -> None:
-    trials = list(product(NETWORKS[network], RATES, TUNING_SEEDS))
-    tuning = measured("tuning", task, network, trials)
-    best = tuning.groupby(["buffer", "rate"])["score"].mean().groupby("buffer").idxmax()
+    """Where a buffer's best rate lies at the edge, its grid grows until it does not."""
+    cells, new = [], list(product(NETWORKS[network], RATES))
+    while new:
+        cells += new
+        tuning = measured("tuning", task, network, [(*c, s) for c in cells for s in TUNING_SEEDS])
+        best = tuning.groupby(["buffer", "rate"])["score"].mean().groupby("buffer").idxmax()
+        beyond = [(buffer, BEYOND[rate]) for buffer, rate in best if rate in BEYOND]
+        new = [cell for cell in beyond if cell not in cells]
     measured("scores", task, network, [(*cell, seed) for cell in best for seed in SEEDS])
 
 
