@@ -17,6 +17,7 @@ from grim_jax.pipeline.user_code import Code
 from grim_jax.reporting.terminal import Terminal
 from grim_jax.storage.locks import locked
 
+CORES = len(os.sched_getaffinity(0))
 PLAYING = Lock()
 """Threads take turns to play: one that ends a game closes every emulator opened since it began."""
 
@@ -24,9 +25,7 @@ PLAYING = Lock()
 def workers() -> Executor:
     """A process for each core. Call it before JAX computes anything."""
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # Or the first would take the GPU.
-    return ProcessPoolExecutor(
-        len(os.sched_getaffinity(0)), multiprocessing.get_context("spawn"), _set_up
-    )
+    return ProcessPoolExecutor(CORES, multiprocessing.get_context("spawn"), _set_up)
 
 
 def run(config: Config, out: Path, pool: Executor) -> grim_jax.Run:
