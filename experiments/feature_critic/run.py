@@ -37,9 +37,11 @@ SHARED = [
     {"generator.penalty": 10},
     {"ltm.alpha": 0.03},
 ]
+FASTER = {"generator.learning_rate": 8e-3}
+"""Without it, repr's best rate lies at the edge of those tried."""
 TRIALS = {  # grim's own trial has the paper's beta, and repr's has about as many seconds as grim.
-    "grim": [*SHARED, {"generator.beta": 1000}],
-    "repr": [*SHARED, {"generator.steps": 2 * CONFIG.generator.steps}],
+    "grim": [*SHARED, {"generator.beta": 1000}, FASTER],
+    "repr": [*SHARED, {"generator.steps": 2 * CONFIG.generator.steps}, FASTER],
 }
 
 Variants = dict[str, dict[str, Any]]
@@ -102,8 +104,8 @@ def tuned(out: Path, pool: Executor) -> Variants:
     """Each method's trial with the best mean `retained`."""
     variants = {
         f"{base}-{i}": {"base": base, **trial}
-        for base, trials in TRIALS.items()
-        for i, trial in enumerate(trials, 1)
+        for i, trials in enumerate(zip(*TRIALS.values(), strict=True), 1)
+        for base, trial in zip(TRIALS, trials, strict=True)
     }
     for some in one_for_each_core(variants):
         config = configured(TUNING_SEEDS, some).override(eval={"episodes": 16})
